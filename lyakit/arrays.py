@@ -1,10 +1,13 @@
 """Array types and the binning arithmetic that every layer shares."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = Mapping[str, Array]
@@ -15,11 +18,11 @@ BATCH = 128
 """Profiles evaluated at once: few enough that their arrays stay in the processor's cache."""
 
 
-def in_batches(function: Callable[[Values], Array], values: Values) -> Array:
-    """`function` of all the values, BATCH rows at a time."""
-    starts = range(0, len(values["z"]), BATCH)
+def in_batches(function: Callable[[Values], Array], values: Values, size: int = BATCH) -> Array:
+    """`function` of all the values, `size` rows at a time."""
+    starts = range(0, len(next(iter(values.values()))), size)
     return np.concatenate(
-        [function({name: values[name][i : i + BATCH] for name in values}) for i in starts]
+        [function({name: values[name][i : i + size] for name in values}) for i in starts]
     )
 
 
@@ -34,6 +37,24 @@ def running_total(amounts: Array) -> Array:
     total = np.zeros((*amounts.shape[:-1], amounts.shape[-1] + 1), amounts.dtype)
     np.cumsum(amounts, axis=-1, out=total[..., 1:])
     return total
+
+
+def median(values: Array) -> float:
+    """Of a 1-D array without NaN. On short ones, `np.median` spends most of its time on checks."""
+    ordered = np.sort(values)
+    return float(ordered[values.size // 2] + ordered[(values.size - 1) // 2]) / 2
+
+
+def quantiles(values: Array, shares: Sequence[float]) -> Array:
+    """`np.quantile(values, shares, axis=-1)`, likewise."""
+    ordered, position = np.sort(values).T, np.multiply(shares, values.shape[-1] - 1)
+    below, above = ordered[position.astype(int)].T, ordered[np.ceil(position).astype(int)].T
+    return np.asarray(below + position % 1 * (above - below)).T
+
+
+def column(dataset: "xr.Dataset", name: str) -> Array:
+    """`dataset[name].values`, without the cost of making a DataArray."""
+    return dataset.variables[name].values
 
 
 def ks_distance(first: Array, second: Array) -> float:

@@ -60,3 +60,8 @@ def resolve_seed(seed: int | None) -> int:
     if not isinstance(seed, Integral) or seed < 0:
         raise LyakitError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     return int(seed)
+
+
+def item_seed(seed: int, index: int) -> int:
+    """The seed of one item of many, which does not depend on who works on it or when."""
+    return int(np.random.SeedSequence([seed, index]).generate_state(1)[0]) >> 1

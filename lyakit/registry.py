@@ -1,8 +1,8 @@
 """Find plugins through the entry-point group `lyakit`, and look their parts up by name."""
 
 import inspect
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, cast
@@ -53,6 +53,8 @@ class Part:
     name: str
     plugin: str
     factory: type
+    installed: bool = True
+    """If not, other processes cannot find it for themselves."""
 
 
 @dataclass
@@ -61,7 +63,7 @@ class Registry:
     failures: dict[str, str] = field(default_factory=dict)
     """Why each broken plugin did not load."""
 
-    def add(self, name: str, plugin: object) -> None:
+    def add(self, name: str, plugin: object, installed: bool = True) -> None:
         """Register a module or object that has hooks. If it is faulty, none of it is."""
         # A manager of its own pins a misspelt hook or an exception on this plugin alone.
         manager = pluggy.PluginManager("lyakit")
@@ -76,7 +78,7 @@ class Registry:
         ]
         if not parts:
             raise LyakitError("it provides nothing; is its hook marked with @lyakit.hookimpl?")
-        self.parts += parts
+        self.parts += [replace(part, installed=installed) for part in parts]
 
     def names(self, kind: str) -> list[str]:
         return sorted({part.name for part in self.parts if part.kind == kind})
@@ -90,7 +92,8 @@ class Registry:
             plugins = " and ".join(part.plugin for part in matches)
             raise LyakitError(f"The plugins {plugins} both claim the {kind} {name!r}. Remove one.")
         factory = matches[0].factory
-        accepted = inspect.signature(factory).parameters
+        accepted: Mapping[str, inspect.Parameter]
+        accepted = inspect.signature(factory).parameters if options else {}
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
             for option in options.keys() - accepted.keys():
                 raise unknown_name(f"option for the {kind} {name!r}:", option, accepted)
@@ -126,7 +129,7 @@ def register(plugin: object, name: str | None = None) -> None:
     name = name or getattr(plugin, "__name__", type(plugin).__name__)
     registry = installed()
     others = Registry([part for part in registry.parts if part.plugin != name])
-    others.add(name, plugin)
+    others.add(name, plugin, installed=False)
     registry.parts = others.parts
 
 

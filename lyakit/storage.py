@@ -1,21 +1,34 @@
 """Files that lyakit writes: netCDF with a format version and provenance, never half-written."""
 
+import hashlib
 import json
 import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
+import lyakit
 from lyakit.errors import LyakitError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 FORMAT_VERSION = 1
+
+
+def versions() -> dict[str, str]:
+    """Of the packages that decide a result."""
+    import scipy
+
+    return {"lyakit": lyakit.__version__, "numpy": np.__version__, "scipy": scipy.__version__}
+
+
+def checksum_of(path: PathLike) -> str:
+    with Path(path).expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_writable(path: PathLike) -> Path:
@@ -29,6 +42,18 @@ def check_writable(path: PathLike) -> Path:
         raise LyakitError(f"Cannot write {path}: there is no folder {path.parent}.")
     if not os.access(path.parent, os.W_OK):
         raise LyakitError(f"Cannot write {path}: its folder is read-only.")
+    return path
+
+
+def make_folder(path: PathLike) -> Path:
+    """A folder that can be written to, made if need be."""
+    path = Path(path).expanduser()
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LyakitError(f"Cannot make the folder {path}: {error.strerror}.") from error
+    if not os.access(path, os.W_OK):
+        raise LyakitError(f"Cannot write to {path}: it is read-only.")
     return path
 
 
@@ -46,17 +71,31 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def header(kind: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes of a file of this `kind`."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return {
+        "lyakit_kind": kind,
+        "lyakit_format": FORMAT_VERSION,
+        "lyakit_version": lyakit.__version__,
+        "lyakit_metadata": json.dumps(metadata, default=plain),
+    }
+
+
 def save(dataset: xr.Dataset, path: PathLike, kind: str, metadata: Mapping[str, Any]) -> None:
     """Write `dataset` as a file of this `kind`. `metadata` is anything that JSON can hold."""
     stored = dataset.copy()
-    stored.attrs = {
-        "lyakit_kind": kind,
-        "lyakit_format": FORMAT_VERSION,
-        "lyakit_version": version("lyakit"),
-        "lyakit_metadata": json.dumps(metadata, default=lambda array: array.tolist()),
-    }
+    stored.attrs = header(kind, metadata)
+    write(stored, path)
+
+
+def write(dataset: xr.Dataset, path: PathLike) -> None:
+    """Write a dataset whose attributes already include its `header`."""
     with replacing(path) as temporary:
-        stored.to_netcdf(temporary, engine="netcdf4")
+        dataset.to_netcdf(temporary, engine="netcdf4")
 
 
 def save_columns(dataset: xr.Dataset, path: PathLike, kind: str, columns: list[str]) -> None:

@@ -22,12 +22,18 @@ def percentiles(samples: xr.DataArray) -> dict[str, Any]:
     return {"p16": p16, "p50": p50, "p84": p84, **about}
 
 
+def redshift_summary(z_sys: xr.DataArray) -> dict[str, Any]:
+    """What `estimate_redshift` gave for one spectrum, in the shape of a fit's `to_dict()`."""
+    about = {name: z_sys.attrs[name] for name in ("method", "seed", "warnings", "notes")}
+    return {**about, "flags": list(about["warnings"]), "parameters": {"z_sys": percentiles(z_sys)}}
+
+
 def rounded(entry: Mapping[str, Any]) -> tuple[str, str, str]:
     """The median and its lower and upper errors, to two digits of the smaller error."""
     middle = entry["p50"]
     below, above = middle - entry["p16"], entry["p84"] - middle
     if below == above == 0:
-        return f"{middle:.8g}", "", ""
+        return f"{middle:.7g}", "", ""
     smaller = max(min(below, above), max(below, above) / 100)
     digits = max(1 - math.floor(math.log10(smaller)), 0)
     plain = (digits <= 8 or abs(middle) > 1e-3) and abs(middle) < 1e7

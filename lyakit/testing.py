@@ -13,9 +13,10 @@ import xarray as xr
 from lyakit.arrays import Array, bin_edges
 from lyakit.constants import KMS_PER_ANGSTROM, LYA
 from lyakit.errors import LyakitError
-from lyakit.inference.fitting import checked_samples, window_to_fit
+from lyakit.inference.fitting import window_to_fit
 from lyakit.inference.mocks import mock
 from lyakit.inference.model import Model
+from lyakit.inference.outcome import checked_samples
 from lyakit.inference.prior_choice import all_priors
 from lyakit.interfaces.degrader import Batch, Stage
 from lyakit.interfaces.geometry import Geometry

@@ -5,7 +5,7 @@ import sys
 import typer
 
 import lyakit
-from lyakit.cli import fitting, listings, modelling
+from lyakit.cli import fitting, learning, listings, modelling, studies
 from lyakit.errors import LyakitError
 
 app = typer.Typer(
@@ -18,11 +18,18 @@ app = typer.Typer(
 for command in (
     fitting.demo,
     fitting.fit,
-    fitting.rank,
+    fitting.redshift,
     fitting.measure,
+    fitting.rank,
+    studies.batch,
+    studies.compare,
+    studies.benchmark,
+    studies.survey,
     modelling.mock,
     modelling.simulate,
     modelling.build,
+    learning.train,
+    learning.diagnose,
     listings.instruments,
     listings.plugins,
 ):

@@ -3,13 +3,14 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
 import lyakit
 from lyakit.cli import options
-from lyakit.cli.reading import Reading, reads_spectrum
+from lyakit.cli.fitting_options import Continuum, Fitting, Priors
+from lyakit.cli.reading import File, Reading
 
 DEMO_TRUTH: dict[str, Any] = {
     "z": 0.3,
@@ -29,35 +30,14 @@ Guess = Annotated[
         help="Rough redshift, good to 3000 km/s; 0 for the rest frame.",
     ),
 ]
-Priors = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME=...",
-        help="Fix (log_nh=19), bound (v_exp=50:300) or give a Gaussian prior, such as a known "
-        "systemic redshift (z=0.30121+-0.00004). Repeatable.",
-    ),
-]
-Continuum = Annotated[
-    Literal["auto", "present", "subtracted"], Option(help="Whether the data still hold it.")
-]
 Plot = Annotated[Path | None, Option(metavar="IMAGE", help="Save the data, model and residuals.")]
 
 
-@reads_spectrum
+@options.with_groups
 def fit(
-    reading: Reading,
+    file: File,
     z: Guess = None,
-    method: Annotated[str, Option(help="The fitter.")] = "mcmc",
-    geometry: Annotated[str, Option(help="The gas model.")] = options.DEFAULT_GEOMETRY,
-    emulator: options.Emulator = None,
-    grid: options.Grid = None,
-    igm: options.Igm = "auto",
-    prior: Priors = None,
-    option: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=VALUE", help="For the fitter, such as start=pso. Repeatable."),
-    ] = None,
-    continuum: Continuum = "auto",
+    method: Annotated[str, Option(help="mcmc, npe, mc-dnn, dnn or a plugin's.")] = "mcmc",
     seed: options.Seed = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE.nc", help="Save the whole result.")
@@ -65,19 +45,19 @@ def fit(
     plot: Plot = None,
     corner: Annotated[Path | None, Option(metavar="IMAGE", help="Save a corner plot.")] = None,
     as_json: options.Json = False,
+    *,
+    fitting: Fitting,
+    reading: Reading,
 ) -> None:
     """Fit one spectrum, for the systemic redshift and the state of the gas."""
-    options.check_outputs(output, plot, corner, source=reading.file)
+    options.check_outputs(output, plot, corner, source=file)
     _check_images(plot, corner)
     result = lyakit.fit(
-        reading.spectrum(z),
+        reading.spectrum(file, z),
         z,
-        method=lyakit.load_fitter(method, **options.parse_options(option or [])),
-        geometry=options.geometry_of(geometry, emulator=emulator, grid=grid),
-        igm=igm,
-        priors=options.parse_priors(prior or []),
-        continuum=continuum,
+        method=lyakit.load_fitter(method, **fitting.method_options()),
         seed=seed,
+        **fitting.fit_options(),
         **reading.masking(),
     )
     print(json.dumps(result.to_dict(), indent=2) if as_json else result, flush=True)
@@ -87,9 +67,37 @@ def fit(
             print(f"Wrote {path}", file=sys.stderr)
 
 
-@reads_spectrum
-def rank(
+@options.with_groups
+def redshift(
+    file: File,
+    z: Guess = None,
+    method: Annotated[
+        str, Option(help="best, gm, ic, gm-f, ugm-f, nn-uniform, nn-bright, or any fitter.")
+    ] = "best",
+    calibrated: Annotated[
+        bool, Option("--calibrated", help="Add gm's, ic's or gm-f's offset on real galaxies.")
+    ] = False,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    *,
+    fitting: Fitting,
     reading: Reading,
+) -> None:
+    """Estimate the systemic redshift alone."""
+    from lyakit.summary import format_summary, redshift_summary
+
+    given = fitting.fit_options() | fitting.method_options() | reading.masking()
+    given |= {"calibrated": True} if calibrated else {}
+    z_sys = lyakit.estimate_redshift(
+        reading.spectrum(file, z), z, method=method, seed=seed, **given
+    )
+    summary = redshift_summary(z_sys)
+    print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
+
+
+@options.with_groups
+def rank(
+    file: File,
     z: Guess = None,
     geometry: Annotated[
         list[str] | None, Option(metavar="NAME", help="Repeatable.  [default: all installed]")
@@ -100,10 +108,12 @@ def rank(
     continuum: Continuum = "auto",
     seed: options.Seed = None,
     as_json: options.Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Rank the geometries, as outflows and inflows, by their Bayesian evidence."""
     ranking = lyakit.rank_models(
-        reading.spectrum(z),
+        reading.spectrum(file, z),
         z,
         options.geometries_to_rank(geometry or [], grid),
         igm=igm,
@@ -116,9 +126,9 @@ def rank(
     print(json.dumps(ranking.to_dict(), indent=2) if as_json else ranking)
 
 
-@reads_spectrum
+@options.with_groups
 def measure(
-    reading: Reading,
+    file: File,
     z: Annotated[
         float | None,
         Option(
@@ -128,11 +138,13 @@ def measure(
     seed: options.Seed = None,
     plot: Annotated[Path | None, Option(metavar="IMAGE", help="Save the marked line.")] = None,
     as_json: options.Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Measure the line's flux, equivalent width, peaks and asymmetry."""
-    options.check_outputs(plot, source=reading.file)
+    options.check_outputs(plot, source=file)
     _check_images(plot)
-    found = lyakit.measure(reading.spectrum(z), z, seed=seed, **reading.masking())
+    found = lyakit.measure(reading.spectrum(file, z), z, seed=seed, **reading.masking())
     print(json.dumps(found.to_dict(), indent=2) if as_json else found, flush=True)
     if plot:
         found.plot(plot)

@@ -121,6 +121,8 @@ def build(
         Path | None, Option(metavar="DIR", help="For runs and checkpoints.  [default: FILE.build]")
     ] = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Build an emulator from transfer runs. After a kill, the same command resumes."""
-    print(f"Wrote {lyakit.build_emulator(recipe, output, work=work, workers=workers)}")
+    path = lyakit.build_emulator(recipe, output, work=work, workers=workers, scheduler=scheduler)
+    print(f"Wrote {path}")

@@ -3,7 +3,9 @@
 import inspect
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,6 +39,10 @@ Igm = Annotated[
 Grid = Annotated[Path | None, Option(metavar="FILE", help="The netCDF grid of `tabulated`.")]
 Seed = Annotated[int | None, Option(help="Makes the result repeatable.")]
 Workers = Annotated[int | None, Option(help="Cores to use.  [default: all]")]
+Scheduler = Annotated[
+    str | None, Option(metavar="URL", help="Of a Dask cluster, to use in place of local cores.")
+]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Emulator = Annotated[
     Path | None, Option(metavar="FILE", help="From `lyakit build`, in place of the geometry's own.")
 ]
@@ -45,6 +51,24 @@ Settings = Annotated[
     list[str], Argument(metavar="[GEOMETRY] NAME=VALUE...", help="Such as: thin-shell v_exp=200")
 ]
 DEFAULT_GEOMETRY = "thin-shell"
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of those of its arguments that are dataclasses."""
+    own = inspect.signature(command).parameters.values()
+    groups = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        made = {n: groups[n](**{field: given.pop(field) for field in fields[n]}) for n in groups}
+        command(**made, **given)
+
+    parameters = [p for p in own if p.name not in groups]
+    parameters += [p for group in fields.values() for p in group.values()]
+    vars(with_options)["__signature__"] = inspect.Signature(parameters)
+    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_options
 
 
 def geometry_of(name: str, **files: Path | None) -> "lyakit.Geometry":

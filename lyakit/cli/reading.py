@@ -1,9 +1,6 @@
 """The options that say how to read a spectrum, shared by every command that takes one."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,10 +12,11 @@ from lyakit.cli import options
 if TYPE_CHECKING:
     import xarray as xr
 
+File = Annotated[Path, Argument(help="A text table, a FITS file or netCDF, gzipped or not.")]
+
 
 @dataclass(frozen=True)
 class Reading:
-    file: Annotated[Path, Argument(help="A text table, a FITS file or netCDF, gzipped or not.")]
     resolution: options.Resolution = None
     fwhm: options.Fwhm = None
     instrument: options.Instrument = None
@@ -49,21 +47,24 @@ class Reading:
         bool, Option("--keep-airglow", help="Do not mask geocoronal Lyα and O I.")
     ] = False
 
-    def spectrum(self, z: float | None) -> "xr.Dataset":
-        return lyakit.read_spectrum(
-            self.file,
-            resolution=self.resolution,
-            fwhm=self.fwhm,
-            instrument=self.instrument,
-            lsf=self.lsf,
-            columns=options.assignments(self.column or []),
-            hdu=self.hdu,
-            target=self.target,
-            unit=self.unit,
-            flux_unit=self.flux_unit,
-            frame=self.frame,
-            z=z,
+    def options(self) -> dict[str, Any]:
+        """Those of `read_spectrum`."""
+        names = (
+            "resolution",
+            "fwhm",
+            "instrument",
+            "lsf",
+            "hdu",
+            "target",
+            "unit",
+            "flux_unit",
+            "frame",
         )
+        given = {name: getattr(self, name) for name in names}
+        return given | {"columns": options.assignments(self.column or [])}
+
+    def spectrum(self, file: Path, z: float | None) -> "xr.Dataset":
+        return lyakit.read_spectrum(file, z=z, **self.options())
 
     def masking(self) -> dict[str, Any]:
         """The `mask` and `airglow` arguments of `fit` and `measure`."""
@@ -71,19 +72,3 @@ class Reading:
         label = "Each end of a mask (LOW:HIGH)"
         mask = [(options.number(label, low), options.number(label, high)) for low, _, high in parts]
         return {"mask": mask, "airglow": False if self.keep_airglow else None}
-
-
-def reads_spectrum(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command, whose first argument is a `Reading`, an option for each of its fields."""
-    shared = inspect.signature(Reading).parameters
-    file, *others = shared.values()
-    _, *own = inspect.signature(command).parameters.values()
-
-    @wraps(command)
-    def with_options(**given: Any) -> None:
-        command(Reading(**{name: given.pop(name) for name in shared}), **given)
-
-    parameters = [file, *own, *others]
-    vars(with_options)["__signature__"] = inspect.Signature(parameters)
-    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_options

@@ -1,22 +1,23 @@
 """`lyakit build`: from a recipe to an emulator file, resumable after a kill."""
 
-import hashlib
-import json
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import xarray as xr
 
 from lyakit import storage
+from lyakit.cluster import Cluster
+from lyakit.config import fingerprint
 from lyakit.emulation import learning
 from lyakit.emulation.emulator import Emulator
 from lyakit.emulation.geometry import EmulatedGeometry
-from lyakit.emulation.recipe import Recipe, read_recipe
+from lyakit.emulation.recipe import Recipe, RunPlan
 from lyakit.emulation.runs import Design
 from lyakit.errors import LyakitError
 from lyakit.networks.perceptron import Perceptron
-from lyakit.networks.training import keras_perceptron, train
+from lyakit.networks.training import keras_perceptron, shuffled, train
 from lyakit.parallel import map_in_threads
 from lyakit.progress import progress_of
 from lyakit.registry import load_geometry
@@ -30,6 +31,7 @@ def build_emulator(
     *,
     work: storage.PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> Path:
     """Run transfer, train on it, write the emulator, and return its path.
@@ -40,8 +42,10 @@ def build_emulator(
         work: the folder for runs and checkpoints; by default `output` with the suffix `.build`.
             The same call resumes from it. Work from another recipe is kept apart, never reused.
         workers: threads for the transfer; by default, all cores.
+        scheduler: the address of a Dask cluster to run the transfer on instead.
         progress: whether to report progress on standard error.
     """
+    cluster = Cluster(workers, scheduler)
     plan, geometry = _recipe_and_geometry(str(recipe))
     if output is None and geometry.emulator_file.exists():
         raise LyakitError(f"{geometry.name} has an emulator already. Name an output file (-o).")
@@ -50,12 +54,9 @@ def build_emulator(
         raise LyakitError(f"An emulator is a netCDF file: end {output} in .nc.")
     design = Design(geometry, plan.runs, plan.seed)
     folder = Path(work or output.with_suffix(".build")) / f"runs-{_fingerprint_of_runs(design)}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise LyakitError(f"Cannot make the work folder {folder}: {error.strerror}.") from error
+    storage.make_folder(folder)
 
-    runs = _gather_runs(design, folder, workers, progress)
+    runs = _gather_runs(design, folder, cluster, progress)
     basis = learning.spline_basis(len(geometry.offsets))
 
     beamed = (
@@ -68,18 +69,17 @@ def build_emulator(
         examples = learning.examples(runs, design.axes, line)
         model = keras_perceptron(examples[0].shape[1], len(basis) + line, schedule, plan.seed)
         loss = learning.poisson_loss(basis, geometry.offsets, line, beamed)
-        stage = folder / f"training-{_fingerprint([schedule.model_dump(), plan.runs.count])}"
+        stage = folder / f"training-{fingerprint([schedule.model_dump(), plan.runs.count])}"
         stage.mkdir(exist_ok=True)
         checkpoint = stage / f"{part}.npz"
         return train(
             model,
             loss,
-            examples,
+            lambda size, number: shuffled(examples, size, [plan.seed, number]),
             schedule,
-            seed=plan.seed,
             checkpoint=checkpoint,
             progress=progress,
-        )
+        )[0]
 
     networks = learn("line"), learn("continuum")
     provenance = {"recipe": plan.model_dump()}
@@ -98,25 +98,33 @@ def build_emulator(
 
 
 def _recipe_and_geometry(name: str) -> tuple[Recipe, EmulatedGeometry]:
-    recipe = read_recipe(name) if name.lower().endswith(".toml") else None
+    recipe = Recipe.read(name) if name.lower().endswith(".toml") else None
     geometry = load_geometry(recipe.geometry if recipe else name)
     if not isinstance(geometry, EmulatedGeometry):
         raise LyakitError(f"The geometry {geometry.name!r} does not use an emulator.")
     if recipe is None:
         recipe = (
-            read_recipe(geometry.recipe_file) if geometry.recipe_file else Recipe(geometry=name)
+            Recipe.read(geometry.recipe_file) if geometry.recipe_file else Recipe(geometry=name)
         )
     return recipe, geometry
 
 
-def _gather_runs(design: Design, folder: Path, workers: int | None, progress: bool) -> xr.Dataset:
+def _run(geometry: str, plan: RunPlan, seed: int, index: int) -> xr.Dataset:
+    return Design(cast(EmulatedGeometry, load_geometry(geometry)), plan, seed).run(index)
+
+
+def _gather_runs(design: Design, folder: Path, cluster: Cluster, progress: bool) -> xr.Dataset:
     """Every run of the design, making those that `folder` lacks."""
     count = design.plan.count
     groups = [range(i, min(i + RUNS_PER_FILE, count)) for i in range(0, count, RUNS_PER_FILE)]
     files = {folder / f"{group.start:06}-{group.stop:06}.nc": group for group in groups}
     missing = {path: group for path, group in files.items() if not path.exists()}
     indices = [index for group in missing.values() for index in group]
-    outcomes = map_in_threads(design.run, indices, workers)
+    if cluster.scheduler:
+        remote = partial(_run, design.geometry.name, design.plan, design.seed)
+        outcomes = cluster.map(remote, indices)
+    else:
+        outcomes = map_in_threads(design.run, indices, cluster.workers)
     outcomes = progress_of(outcomes, len(indices), "Transfer runs", progress)
     for path, group in missing.items():
         storage.save(
@@ -130,8 +138,4 @@ def _fingerprint_of_runs(design: Design) -> str:
     """Changes with anything that changes a run, the geometry's own description of its gas too."""
     signature = [f"{number:.6g}" for number in design.geometry.signature()]
     plan = design.plan.model_dump(exclude={"count"})
-    return _fingerprint([design.geometry.name, design.seed, plan, repr(design.axes), signature])
-
-
-def _fingerprint(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+    return fingerprint([design.geometry.name, design.seed, plan, repr(design.axes), signature])

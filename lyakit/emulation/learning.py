@@ -10,7 +10,7 @@ from scipy.interpolate import BSpline
 from lyakit.arrays import Array
 from lyakit.emulation.axes import Axis, network_inputs
 from lyakit.emulation.emulator import log_bin_shares
-from lyakit.networks.training import import_keras
+from lyakit.networks.backend import import_keras
 
 BINS_PER_BUMP = 2.8
 ENOUGH_PHOTONS = 5000.0

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from lyakit.arrays import Array, Values, ks_distance
+from lyakit.arrays import Array, Values, column, ks_distance, quantiles
 from lyakit.constants import LYA, SPEED_OF_LIGHT
-from lyakit.inference.likelihood import Likelihood, flank_weights
+from lyakit.inference.likelihood import Likelihood, Solution, flank_weights
 from lyakit.inference.misfit import shape_error
 from lyakit.inference.model import Model
-from lyakit.inference.posterior import merge_fine_pixels
+from lyakit.lockstep import Steps
 from lyakit.priors import EitherSign, Fixed, Gaussian, Prior
 from lyakit.spectra.resolution import fwhm_at
 
-DRAWS = 256
-"""Posterior samples behind the model's band and the best fit."""
 MAX_DRAWN_PIXELS = 20_000_000
 POOR_SHAPE = 0.10
 """Mocks with a 5% ripple stay well below this, and those with a third peak lie well above."""
@@ -28,31 +26,57 @@ UNRESOLVED = 1000.0
 
 @dataclass(frozen=True)
 class Assessment:
-    """`spectrum` is the data with the best `model`, and its band, `model_p16` to `model_p84`."""
+    """How some of a posterior's models, `drawn`, match the data. `best` is the row that does best.
 
-    spectrum: xr.Dataset
+    Attributes:
+        subtracted: the probability that the continuum was subtracted.
+        peak: the observed Å at which the median model peaks.
+    """
+
+    drawn: Values
+    solution: Solution
+    best: int
     residuals: Array
     chi2_red: float
     ks: float
     shape_error: float
     subtracted: float
     peak: float
-    """Observed Å at which the model peaks."""
 
 
-def assess(window: xr.Dataset, model: Model, values: Values, free: int) -> Assessment:
+def assess(
+    window: xr.Dataset, model: Model, values: Values, free: int, draws: int
+) -> Steps[Assessment]:
     """`values` are posterior samples, of which `free` parameters were fitted."""
-    flux, error = window["flux"].values, window["error"].values
-    count = min(DRAWS, len(values["z"]), max(MAX_DRAWN_PIXELS // flux.size, 8))
+    flux, error = column(window, "flux"), column(window, "error")
+    count = min(draws, len(values["z"]), max(MAX_DRAWN_PIXELS // flux.size, 8))
     rows = np.linspace(0, len(values["z"]) - 1, count).astype(int)
-    drawn = {name: column[rows] for name, column in values.items()}
-    solution = Likelihood(window, model).solve(drawn)
-    best = (((flux - solution.flux) / error) ** 2).sum(axis=1).argmin()
+    drawn = {name: samples[rows] for name, samples in values.items()}
+    likelihood = Likelihood(window, model)
+    yield
+    solution = likelihood.solve(drawn)
+    yield
+    best = int((((flux - solution.flux) / error) ** 2).sum(axis=1).argmin())
     residuals = (flux - solution.flux[best]) / error
-    excess = solution.flux[best] - solution.continuum[best]
+    widths = column(window, "upper_edge") - column(window, "lower_edge")
+    return Assessment(
+        drawn,
+        solution,
+        best,
+        residuals,
+        chi2_red=float(residuals @ residuals / max(flux.size - free - 1, 1)),
+        ks=min(ks_distance(flux * widths, solution.flux[best] * widths), 1.0),
+        shape_error=shape_error(residuals, error, solution.flux[best] - solution.continuum[best]),
+        subtracted=float(solution.subtracted.mean()),
+        peak=_peak(column(window, "wavelength"), quantiles(solution.flux.T, [0.5])[0]),
+    )
 
-    low, middle, high = np.percentile(solution.flux, [16, 50, 84], axis=0)
-    curves = {"model": solution.flux[best], "model_p16": low, "model_p84": high}
+
+def with_models(window: xr.Dataset, model: Model, assessment: Assessment) -> xr.Dataset:
+    """The data with the best `model` and its band, `model_p16` to `model_p84`."""
+    solution, drawn = assessment.solution, assessment.drawn
+    low, high = np.percentile(solution.flux, [16, 84], axis=0)
+    curves = {"model": solution.flux[assessment.best], "model_p16": low, "model_p84": high}
     if model.igm:
         seen, emitted = (m.prepare(window)(drawn).flux for m in (model, model.without_igm()))
         before = solution.flux + solution.amplitude[:, None] * (emitted - seen)
@@ -60,16 +84,7 @@ def assess(window: xr.Dataset, model: Model, values: Values, free: int) -> Asses
         curves |= dict(zip(names, np.percentile(before, [16, 50, 84], axis=0), strict=True))
     attrs = window["flux"].attrs
     spectrum = window.assign({name: ("wavelength", curve, attrs) for name, curve in curves.items()})
-    widths = (window["upper_edge"] - window["lower_edge"]).values
-    return Assessment(
-        spectrum,
-        residuals,
-        chi2_red=float(residuals @ residuals / max(flux.size - free - 1, 1)),
-        ks=min(ks_distance(flux * widths, solution.flux[best] * widths), 1.0),
-        shape_error=shape_error(residuals, error, excess),
-        subtracted=float(solution.subtracted.mean()),
-        peak=_peak(window["wavelength"].values, middle),
-    )
+    return spectrum.drop_attrs(deep=False)
 
 
 def data_warnings(window: xr.Dataset, model: Model, assessment: Assessment) -> dict[str, str]:
@@ -86,9 +101,11 @@ def data_warnings(window: xr.Dataset, model: Model, assessment: Assessment) -> d
             f"At a resolution of {width:.0f} km/s the line is unresolved: the gas parameters "
             "mostly repeat their priors."
         )
-    merged = merge_fine_pixels(window)
-    flanks = flank_weights(merged)
-    level, noise = merged["flux"].values @ flanks, np.hypot.reduce(merged["error"].values * flanks)
+    flanks = flank_weights(window)
+    level, noise = (
+        column(window, "flux") @ flanks,
+        np.hypot.reduce(column(window, "error") * flanks),
+    )
     if model.continuum == "auto" and assessment.subtracted > 0.5:
         warnings["continuum_subtracted"] = (
             "The continuum seems to have been subtracted, and was fitted as such. The equivalent "
@@ -103,7 +120,7 @@ def data_warnings(window: xr.Dataset, model: Model, assessment: Assessment) -> d
 
 
 def edge_warnings(values: Values, priors: Mapping[str, Prior]) -> dict[str, str]:
-    pressed = []
+    pressed, most = [], EDGE_SHARE * len(values["z"])
     for name, prior in priors.items():
         samples = values[name]
         if isinstance(prior, EitherSign):
@@ -111,7 +128,9 @@ def edge_warnings(values: Values, priors: Mapping[str, Prior]) -> dict[str, str]
         if not isinstance(prior, Fixed | Gaussian):
             low, high = prior.quantile(np.array([EDGE_WIDTH, 1 - EDGE_WIDTH]))
             sides = (prior.low, samples <= low), (prior.high, samples >= high)
-            pressed += [f"{name} at {edge:g}" for edge, near in sides if near.mean() > EDGE_SHARE]
+            pressed += [
+                f"{name} at {edge:g}" for edge, near in sides if np.count_nonzero(near) > most
+            ]
     text = f"The posterior presses against its prior: {', '.join(pressed)}. Read it as a limit."
     return {"prior_edge": text} if pressed else {}
 
@@ -125,7 +144,9 @@ def _peak(wavelength: Array, flux: Array) -> float:
     """The top of a parabola through the brightest pixel and its neighbours."""
     top = int(np.clip(flux.argmax(), 1, flux.size - 2))
     x, y = wavelength[top - 1 : top + 2] - wavelength[top], flux[top - 1 : top + 2]
-    curvature, slope, _ = np.polyfit(x, y, 2)
+    before, after = (y[0] - y[1]) / x[0], (y[2] - y[1]) / x[2]
+    curvature = (after - before) / (x[2] - x[0])
+    slope = after - curvature * x[2]
     return float(
         wavelength[top] + (np.clip(-slope / (2 * curvature), x[0], x[2]) if curvature < 0 else 0)
     )

@@ -8,14 +8,15 @@ scatter that remains.
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
 
 import numpy as np
 from scipy.special import stdtrit
 
-from lyakit.arrays import Array, Values
+from lyakit.arrays import Array, Values, median
 from lyakit.constants import LYA
-from lyakit.interfaces.geometry import Geometry
-from lyakit.priors import Prior
+from lyakit.priors import Prior, Uniform
 
 TAILS = 5
 """Degrees of freedom of the scatter, a Student's t: a few galaxies miss by far more than most."""
@@ -46,6 +47,29 @@ class Calibration:
     scatter: float
     terms: Mapping[str, Term]
 
+    @staticmethod
+    def nearest(path: Path | None, method: str, resolution: float) -> "Calibration | None":
+        """Of those in a JSON file, the one for this method that is nearest in resolving power."""
+        known = _read(path, path.stat().st_mtime_ns) if path else []
+        candidates = [calibration for calibration in known if calibration.fitter == method]
+        return min(candidates, key=lambda c: abs(np.log(c.resolution / resolution)), default=None)
+
+    def draws(self, z: Array, features: Values, count: int) -> Array:
+        """`count` evenly spaced quantiles of `z_sys`, (n, count), for each of n raw redshifts."""
+        shift = np.reshape(self.correction(features), (-1, 1)) + self.scatter * _scatter(count)
+        return np.asarray(z[:, None] + (1 + z[:, None]) * shift / LYA)
+
+    def remarks(self, features: Values, z: float, resolution: float) -> tuple[str, dict[str, str]]:
+        """A note on what was applied, and a warning if the spectrum is unlike the galaxies."""
+        correction = median(np.atleast_1d(self.correction(features)))
+        note = (
+            f"z_sys includes a correction of {correction:+.2f} Å and a scatter of "
+            f"{self.scatter:.2f} Å (rest frame), measured on {self.galaxies} galaxies."
+        )
+        reasons = self._extrapolations(features, z, resolution)
+        warning = f"z_sys is calibrated on galaxies unlike this one: {'; '.join(reasons)}."
+        return note, {"calibration_extrapolated": warning} if reasons else {}
+
     def correction(self, features: Values) -> Array | float:
         """Rest Å to add to the model's line centre."""
         return self.offset + sum(
@@ -53,7 +77,7 @@ class Calibration:
             for name, term in self.terms.items()
         )
 
-    def extrapolations(self, features: Values, z: float, resolution: float) -> list[str]:
+    def _extrapolations(self, features: Values, z: float, resolution: float) -> list[str]:
         """The ways in which this spectrum is unlike the galaxies."""
         reasons = []
         if z > self.max_z + REDSHIFT_MARGIN:
@@ -62,22 +86,17 @@ class Calibration:
             reasons.append(f"they have R = {self.resolution:g}")
         for name, term in self.terms.items():
             margin = 0.1 * (term.high - term.low)
-            if not term.low - margin <= np.median(features[name]) <= term.high + margin:
+            if not term.low - margin <= median(features[name]) <= term.high + margin:
                 reasons.append(f"none has such a {name}")
         return reasons
 
 
-def find_calibration(geometry: Geometry, fitter: str, resolution: float) -> Calibration | None:
-    """The geometry's calibration for this fitter that is nearest in resolving power."""
-    if geometry.calibration is None:
-        return None
-    entries = json.loads(geometry.calibration.read_text("utf-8"))["calibrations"]
-    candidates = [
+@cache
+def _read(path: Path, _modified: int) -> list[Calibration]:
+    return [
         Calibration(**entry | {"terms": {name: Term(**t) for name, t in entry["terms"].items()}})
-        for entry in entries
-        if entry["fitter"] == fitter
+        for entry in json.loads(path.read_text("utf-8"))["calibrations"]
     ]
-    return min(candidates, key=lambda c: abs(np.log(c.resolution / resolution)), default=None)
 
 
 def features_of(values: Values, peak: float) -> dict[str, Array]:
@@ -100,12 +119,21 @@ def systemic_samples(
     z: Array, correction: Array | float, scatter: float, prior: Prior, rng: np.random.Generator
 ) -> Array:
     """Corrected samples of `z` with the scatter added, kept to what the prior on `z` allows."""
-    # Evenly spaced quantiles of the scatter keep its percentiles free of sampling noise.
-    draws = stdtrit(TAILS, rng.permutation(np.arange(z.size) + 0.5) / z.size) / stdtrit(TAILS, 0.84)
-    samples = z + (1 + z) * (correction + scatter * draws) / LYA
+    samples = z + (1 + z) * (correction + scatter * rng.permutation(_scatter(z.size))) / LYA
+    if (
+        isinstance(prior, Uniform)
+        and np.mean((samples > prior.low) & (samples < prior.high)) > 0.99
+    ):
+        return np.asarray(np.clip(samples, prior.low, prior.high))
     u = np.linspace(0, 1, 2001)
     nodes = prior.quantile(u)
     density = np.interp(samples, nodes, np.gradient(u, nodes), left=0, right=0)
     if np.ptp(density) <= 1e-3 * density.max() or not density.any():
         return np.asarray(np.clip(samples, prior.low, prior.high))
     return np.asarray(rng.choice(samples, z.size, p=density / density.sum()))
+
+
+@lru_cache(maxsize=8)
+def _scatter(count: int) -> Array:
+    """Evenly spaced quantiles, which keep the percentiles of `z_sys` free of sampling noise."""
+    return np.asarray(stdtrit(TAILS, (np.arange(count) + 0.5) / count) / stdtrit(TAILS, 0.84))

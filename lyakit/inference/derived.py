@@ -1,5 +1,7 @@
 """Posterior samples with their labels, and the quantities that follow from them."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 import xarray as xr
 
@@ -8,21 +10,26 @@ from lyakit.inference.model import Model
 from lyakit.interfaces.degrader import Batch, Degrader
 from lyakit.interfaces.geometry import Geometry
 
+Labelled: TypeAlias = dict[str, tuple[Array, dict[str, Any]]]
+"""Samples by name, each with its attributes."""
 
-def labelled_posterior(model: Model, window: xr.Dataset, values: Values) -> xr.Dataset:
-    posterior = xr.Dataset({name: ("sample", column) for name, column in values.items()})
-    posterior["z_sys"].attrs["long_name"] = "systemic redshift, to publish"
-    posterior["z"].attrs["long_name"] = "the model's redshift"
+
+def labelled_samples(model: Model, window: xr.Dataset, values: Values) -> Labelled:
+    """`z_sys`, `z` and the parameters, then the quantities that are derived from them."""
+    labels: dict[str, dict[str, Any]] = {
+        "z_sys": {"long_name": "systemic redshift, to publish"},
+        "z": {"long_name": "the model's redshift"},
+    }
     for p in model.parameters:
-        posterior[p.name].attrs.update(units=p.unit, long_name=p.description, log=int(p.log))
+        labels[p.name] = {"units": p.unit, "long_name": p.description, "log": int(p.log)}
+    samples = {name: (column, labels[name]) for name, column in values.items()}
     geometry = model.geometry
     if geometry.gives_escape_fraction:
-        f_esc = geometry.escape_fraction(**{p.name: posterior[p.name] for p in geometry.parameters})
-        posterior["f_esc"] = "sample", np.asarray(f_esc), {"long_name": "Lyα escape fraction"}
+        samples["f_esc"] = geometry.checked_escape(values), {"long_name": "Lyα escape fraction"}
     if model.igm:
         f_igm = _transmitted_fraction(geometry, model.igm, window, values)
-        posterior["f_igm"] = "sample", f_igm, {"long_name": "share of that which the IGM transmits"}
-    return posterior.assign(geometry.derived(values))
+        samples["f_igm"] = f_igm, {"long_name": "share of that which the IGM transmits"}
+    return samples | {name: (v.values, v.attrs) for name, v in geometry.derived(values).items()}
 
 
 def _transmitted_fraction(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from lyakit.arrays import Array, Values
+from lyakit.arrays import Array, Values, column, median
 from lyakit.constants import LYA
 from lyakit.inference.model import SUBTRACTED_PROBABILITY, Model
 
@@ -58,13 +58,13 @@ class Likelihood:
 
     def __init__(self, spectrum: xr.Dataset, model: Model) -> None:
         self._predict = model.prepare(spectrum)
-        self._error = spectrum["error"].values
-        self._weights = np.median(self._error) / self._error
-        self._data = spectrum["flux"].values / self._error
+        self._error = column(spectrum, "error")
+        self._weights = median(self._error) / self._error
+        self._data = column(spectrum, "flux") / self._error
         self._flanks = flank_weights(spectrum)
 
-        wavelength = spectrum["wavelength"].values
-        level = max(abs(spectrum["flux"].values @ self._flanks), (self._error**-2).sum() ** -0.5)
+        wavelength = column(spectrum, "wavelength")
+        level = max(abs(column(spectrum, "flux") @ self._flanks), (self._error**-2).sum() ** -0.5)
         slope = SLOPE_PRIOR * level * 100 * (wavelength / wavelength.mean() - 1) / self._error
         offset = OFFSET_PRIOR * self._weights / np.linalg.norm(self._weights)
         chance = SUBTRACTED_PROBABILITY[model.continuum]
@@ -103,7 +103,7 @@ class Likelihood:
             level = (models * self._error) @ self._flanks
             totals.append((models + nuisance) * self._error)
             continua.append(nuisance * self._error + level[:, None])
-            amplitudes.append(amplitude * np.median(self._error))
+            amplitudes.append(amplitude * median(self._error))
             scores.append(h.log_prior - chi2 / 2)
         chances = np.exp(scores - np.logaddexp.reduce(scores))
         best = chances.argmax(axis=0), np.arange(len(flux))
@@ -119,7 +119,7 @@ class Likelihood:
 
 def flank_weights(spectrum: xr.Dataset) -> Array:
     """Weights that average the pixels farthest from the line, where the continuum is measured."""
-    distance = abs(spectrum["wavelength"].values - LYA * (1 + spectrum.attrs["z"]))
-    widths = (spectrum["upper_edge"] - spectrum["lower_edge"]).values
+    distance = abs(column(spectrum, "wavelength") - LYA * (1 + spectrum.attrs["z"]))
+    widths = column(spectrum, "upper_edge") - column(spectrum, "lower_edge")
     weights = np.where(distance >= 0.6 * distance.max(), widths, 0)
     return np.asarray(weights / weights.sum())

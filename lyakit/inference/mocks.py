@@ -17,6 +17,7 @@ from lyakit.interfaces.geometry import Geometry
 from lyakit.interfaces.parameter import GivenValues, Parameter, broadcast_values
 from lyakit.parallel import resolve_seed, single_threaded
 from lyakit.registry import load_degrader
+from lyakit.spectra.quality import Setup
 from lyakit.spectra.readers.raw import MAX_PIXELS
 from lyakit.spectra.resolution import LineSpread
 from lyakit.spectra.spectrum import MIN_PIXELS, make_spectrum, with_edges
@@ -24,6 +25,8 @@ from lyakit.spectra.window import REDSHIFT
 
 HALF_RANGE = 30.0
 """Rest Å either side of the line that a mock covers."""
+WIDE_RANGE = 31.0
+"""The same for `even_pixels`: so far that their ends never show a network where line centre is."""
 PIXEL = Parameter("pixel", 1e-4, 1e3, unit="Angstrom")
 
 
@@ -121,3 +124,21 @@ def _pixels(
         raise LyakitError("Give the pixel width or the wavelengths, not both.")
     spectrum = blank(wavelength)
     return with_edges(spectrum.isel(wavelength=np.isfinite(spectrum["fwhm"].values)))
+
+
+def even_pixels(
+    setup: Setup, width: float, phase: float = 0.0, half_range: float = WIDE_RANGE
+) -> xr.Dataset:
+    """Empty pixels of this `width` around a line, for degraders. `phase` shifts them, in pixels."""
+    half = int(max(half_range * (1 + setup.z), 12 * setup.fwhm, 20 * width) / width)
+    edges = LYA * (1 + setup.z) + width * (np.arange(-half, half + 1) + phase)
+    columns = {
+        "lower_edge": edges[:-1],
+        "upper_edge": edges[1:],
+        "fwhm": 0 * edges[1:] + setup.fwhm,
+    }
+    return xr.Dataset(
+        {name: ("wavelength", column) for name, column in columns.items()},
+        {"wavelength": edges[:-1] + width / 2},
+        {"z": setup.z},
+    )

@@ -1,59 +1,63 @@
 """Split posterior samples into separate solutions."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy.ndimage import gaussian_filter1d
 
-from lyakit.arrays import Array
+from lyakit.arrays import Array, Values, quantiles
 
 LEAST_WEIGHT = 0.03
 VALLEY_DEPTH = 0.15
 """Two peaks are separate if the density between them falls below this share of the lower."""
+BINS = 60
+SMOOTHING = gaussian_filter1d(np.eye(BINS), 1.5)
 
 
-def describe_modes(posterior: xr.Dataset, names: list[str]) -> list[dict[str, Any]]:
-    """The `weight` of each mode, heaviest first, and the `median` of these parameters in it."""
+def describe_modes(values: Values, scales: Collection[str]) -> list[dict[str, Any]]:
+    """The `weight` of each mode, heaviest first, and the `median` of each parameter in it.
 
-    def spread_out(samples: xr.DataArray) -> Array:
-        is_scale = samples.attrs.get("log") and samples.min() > 0
-        return np.log(samples.values) if is_scale else samples.values
-
+    Modes of the `scales` are sought in their logarithms.
+    """
+    samples = np.array(list(values.values()))
+    spread_out = [np.log(x) if n in scales and x.min() > 0 else x for n, x in values.items()]
     return [
         {
-            "weight": len(rows) / posterior.sizes["sample"],
-            "median": {name: float(np.median(posterior[name].values[rows])) for name in names},
+            "weight": len(rows) / samples.shape[1],
+            "median": dict(
+                zip(values, quantiles(samples[:, rows], [0.5])[0].tolist(), strict=True)
+            ),
         }
-        for rows in _find_modes(np.column_stack([spread_out(posterior[name]) for name in names]))
+        for rows in _find_modes(np.array(spread_out))
     ]
 
 
 def _find_modes(samples: Array) -> list[Array]:
-    """The rows of `samples` (n, parameters) in each mode, heaviest first."""
-    pending, modes = [np.arange(len(samples))], []
+    """The columns of `samples` (parameters, n) in each mode, heaviest first."""
+    pending, modes = [np.arange(samples.shape[1])], []
     while pending:
         rows = pending.pop()
-        least = LEAST_WEIGHT * len(samples)
-        cuts = [(*_deepest_valley(column, least), column) for column in samples[rows].T]
-        depth, position, column = min(cuts, key=lambda cut: cut[0])
+        part = samples[:, rows]
+        depth, parameter, position = _deepest_valley(part, LEAST_WEIGHT * samples.shape[1])
         if depth < VALLEY_DEPTH:
-            pending += [rows[column < position], rows[column >= position]]
+            pending += [rows[part[parameter] < position], rows[part[parameter] >= position]]
         else:
             modes.append(rows)
     return sorted(modes, key=len, reverse=True)
 
 
-def _deepest_valley(values: Array, least: float) -> tuple[float, float]:
-    """Its density relative to the lower peak, and where it is, with `least` samples either side."""
-    span = np.percentile(values, [0.5, 99.5])
-    if span[1] - span[0] <= 1e-10 * abs(span).max():
-        return 1.0, 0.0
-    counts, edges = np.histogram(values, 60, (span[0], span[1]))
-    density = gaussian_filter1d(counts.astype(float), 1.5)
-    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    below = np.searchsorted(np.sort(values), edges[1:])
-    depth = np.where(
-        (below > least) & (len(values) - below > least), (density + 1) / (peaks + 1), 1
-    )
-    return float(depth.min()), float(edges[depth.argmin() + 1])
+def _deepest_valley(samples: Array, least: float) -> tuple[float, int, float]:
+    """Its density over the lower peak's, its parameter and place, with `least` on either side."""
+    ordered = np.sort(samples)
+    count = samples.shape[1]
+    low, high = ordered[:, count // 200], ordered[:, -1 - count // 200]
+    edges = np.linspace(low, high, BINS + 1, axis=1)
+    below = np.array([row.searchsorted(at) for row, at in zip(ordered, edges, strict=True)])
+    density, below = np.diff(below) @ SMOOTHING, below[:, 1:]
+    left, right = np.maximum.accumulate(density, 1), np.maximum.accumulate(density[:, ::-1], 1)
+    depth = (density + 1) / (np.minimum(left, right[:, ::-1]) + 1)
+    depth[(below <= least) | (count - below <= least)] = 1
+    depth[high - low <= 1e-10 * abs(high)] = 1
+    parameter, place = divmod(int(depth.argmin()), BINS)
+    return float(depth.min()), parameter, float(edges[parameter, place + 1])

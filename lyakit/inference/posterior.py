@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from lyakit.arrays import Array, in_batches
+from lyakit.arrays import Array, Values, column, in_batches
 from lyakit.constants import LYA
 from lyakit.inference.likelihood import Likelihood
 from lyakit.inference.misfit import variance_inflation
@@ -34,21 +34,33 @@ class Posterior:
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The log prior density and the log likelihood, each of shape (n,)."""
         values, log_prior = self._explore(points)
-        return log_prior, in_batches(self._likelihood, values)
+        return log_prior, self.log_likelihood(values)
 
     def residuals(self, points: Array) -> Array:
         """(data - model) / error, of shape (n, pixels), for least-squares methods."""
         return in_batches(self._likelihood.residuals, self.values(points))
 
-    def inflation(self, point: Array) -> float:
-        """How many times too small the data's variance is, if `point` is the best fit."""
+    def points(self, values: Values) -> Array:
+        """The inverse of `values`, with NaN for any free parameter that is not among them."""
+        u = np.linspace(0, 1, 4097)
+        missing = np.full(len(values["z"]), np.nan)
+        return np.column_stack(
+            [np.interp(values.get(n, missing), self.priors[n].explore(u)[0], u) for n in self.free]
+        )
+
+    def log_likelihood(self, values: Values) -> Array:
+        """Of parameter values, each of shape (n,), up to a constant of the data."""
+        return in_batches(self._likelihood, values)
+
+    def inflation(self, best: Array | Values) -> float:
+        """How many times too small the data's variance is, given the best point or its values."""
         if self._error_scale is not None:
             return self._error_scale**2
-        solution = self._likelihood.solve(self.values(point[None]))
-        residuals = (self._spectrum["flux"].values - solution.flux[0]) / self._spectrum[
-            "error"
-        ].values
-        return variance_inflation(residuals, solution.flux[0] - solution.continuum[0])
+        values = best if isinstance(best, Mapping) else self.values(best[None])
+        solution = self._likelihood.solve(values)
+        flux, error = column(self._spectrum, "flux"), column(self._spectrum, "error")
+        excess = solution.flux[0] - solution.continuum[0]
+        return variance_inflation((flux - solution.flux[0]) / error, excess)
 
     def _explore(self, points: Array) -> tuple[dict[str, Array], Array]:
         columns = dict(zip(self.free, points.T, strict=True))
@@ -65,7 +77,7 @@ def merge_fine_pixels(spectrum: xr.Dataset) -> xr.Dataset:
     The model is averaged over the merged pixels too, so this adds no bias.
     """
     names = ("wavelength", "lower_edge", "upper_edge", "flux", "error", "fwhm")
-    wavelength, lower, upper, flux, error, fwhm = (spectrum[name].values for name in names)
+    wavelength, lower, upper, flux, error, fwhm = (column(spectrum, name) for name in names)
     stretch = 1 + spectrum.attrs["z"]
     # Features broaden away from the line, as the bins of a model do.
     useful = np.maximum(0.025 * np.hypot(1.5 * stretch, wavelength - LYA * stretch), fwhm / 4)
@@ -77,11 +89,13 @@ def merge_fine_pixels(spectrum: xr.Dataset) -> xr.Dataset:
     widths = np.add.reduceat(upper - lower, starts)
     shares = (upper - lower) / np.repeat(widths, np.diff(starts, append=flux.size))
     merged = {
+        "wavelength": np.add.reduceat(shares * wavelength, starts),
         "lower_edge": lower[starts],
         "upper_edge": np.maximum.reduceat(upper, starts),
         "flux": np.add.reduceat(shares * flux, starts),
         "error": np.hypot.reduceat(shares * error, starts),
     }
-    spectrum = spectrum.isel(wavelength=starts)
-    spectrum = spectrum.assign({name: ("wavelength", column) for name, column in merged.items()})
-    return spectrum.assign_coords(wavelength=np.add.reduceat(shares * wavelength, starts))
+    others = ((name, v) for name, v in spectrum.variables.items() if name not in merged)
+    columns = {name: v.isel(wavelength=starts, missing_dims="ignore") for name, v in others}
+    columns |= {name: xr.Variable("wavelength", array) for name, array in merged.items()}
+    return xr.Dataset(columns, attrs=spectrum.attrs)

@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
-from lyakit.constants import LYA, SPEED_OF_LIGHT
+from lyakit.constants import SPEED_OF_LIGHT
 from lyakit.errors import LyakitError, unknown_name
 from lyakit.inference.model import Model
 from lyakit.interfaces.parameter import Parameter
 from lyakit.priors import Fixed, Gaussian, Prior, Uniform
-from lyakit.spectra.window import REDSHIFT, search_range
+from lyakit.spectra.window import REDSHIFT
 
 UserPrior: TypeAlias = Prior | float | tuple[float, float]
 """A number fixes a parameter. A pair bounds it, keeping the shape of its default prior."""
@@ -24,12 +24,8 @@ def user_priors(model: Model, given: Mapping[str, UserPrior]) -> dict[str, Prior
     known = {parameter.name: parameter for parameter in (REDSHIFT, *model.parameters)}
     renamed = {"z" if name == "z_sys" else name: prior for name, prior in given.items()}
     for name in renamed.keys() - known.keys():
-        if name.startswith("igm"):
-            raise LyakitError(
-                f"This model has no {name}: which IGM parameters apply depends on the redshift "
-                f"and on --igm. It has {', '.join(known)}."
-            )
-        raise unknown_name("parameter", name, known)
+        error = unknown_name("parameter", name, known)
+        raise LyakitError(f"{error} Which apply depends on the geometry, the redshift and --igm.")
     return {name: _as_prior(known[name], prior) for name, prior in renamed.items()}
 
 
@@ -42,10 +38,12 @@ def guess_from(given: Mapping[str, UserPrior]) -> float | None:
 def all_priors(model: Model, chosen: Mapping[str, Prior], window: xr.Dataset) -> dict[str, Prior]:
     """A prior for everything. By default `z` is uniform within 3000 km/s of the line's peak."""
     peak = window.attrs["z"]
-    reach = (1 + peak) * search_range(window, LYA * (1 + peak)) / SPEED_OF_LIGHT
+    reach = (1 + peak) * window.attrs["search_range"] / SPEED_OF_LIGHT
     near_peak = Uniform(peak - reach, peak + reach)
     priors = {"z": near_peak, **{p.name: p.default_prior for p in model.parameters}, **chosen}
     z = priors["z"]
+    if z is near_peak:
+        return priors
     low, high = z.quantile(np.array([0.001, 0.999]))
     if low > near_peak.high or high < near_peak.low:
         raise LyakitError(f"The prior on z excludes the line, whose peak is at z = {peak:.5f}.")

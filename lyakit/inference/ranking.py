@@ -1,16 +1,16 @@
 """`lyakit.rank_models`: which geometry, as an outflow or an inflow, does a spectrum favour?"""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from lyakit.errors import LyakitError, unknown_name
-from lyakit.inference.fitting import fit_window, window_to_fit
+from lyakit.inference.fitting import result_of, window_to_fit
 from lyakit.inference.model import Continuum, Igm, Model
+from lyakit.inference.outcome import solve
 from lyakit.inference.prior_choice import UserPrior
 from lyakit.inference.result import FitResult
 from lyakit.interfaces.fitter import Fitter
@@ -28,6 +28,8 @@ class Ranking:
     """`results` has each model's fit by name, from the highest evidence down."""
 
     results: dict[str, FitResult]
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Installed geometries that could not be used, each with the reason."""
 
     @property
     def best(self) -> FitResult:
@@ -53,7 +55,8 @@ class Ranking:
         return {
             "models": models,
             "error_scale": scale,
-            "notes": self.best.notes,
+            "left_out": self.left_out,
+            "notes": [*self.best.notes, *(f"Left out {n}: {w}" for n, w in self.left_out.items())],
             "warnings": self.best.warnings,
         }
 
@@ -98,7 +101,7 @@ def rank_models(
     applies to the models that have its parameter. The other arguments are those of `fit`.
     """
     fitter, seed, priors = load_fitter(method), resolve_seed(seed), priors or {}
-    loaded = _ready_geometries() if geometries is None else list(map(load_geometry, geometries))
+    loaded, left_out = _installed() if geometries is None else (map(load_geometry, geometries), {})
     window = window_to_fit(spectrum, z, priors, airglow, mask)
     candidates: dict[str, tuple[Model, dict[str, UserPrior]]] = {}
     known = {"z", "z_sys"}
@@ -121,12 +124,11 @@ def rank_models(
         for name in progress_of(candidates, len(candidates), "Fitting models", progress):
             model, own = candidates[name]
             model = replace(model, error_scale=error_scale)
-            results[name] = fit_window(window, model, fitter, own, seed, error_scale is None)
+            results[name] = result_of(solve(window, model, fitter, own, seed, error_scale is None))
             if not {"log_evidence", "error_scale"} <= results[name].diagnostics.keys():
                 raise LyakitError(f"The fitter {fitter.name!r} does not give the evidence.")
-        return Ranking(
-            dict(sorted(results.items(), key=lambda r: -r[1].diagnostics["log_evidence"]))
-        )
+        ranked = sorted(results.items(), key=lambda r: -r[1].diagnostics["log_evidence"])
+        return Ranking(dict(ranked), left_out)
 
     # Evidences compare only on the same pixels and errors: those of the model that misfits least.
     first = fit_all(window, None).results.values()
@@ -135,16 +137,19 @@ def rank_models(
     return fit_all(kept, closest.diagnostics["error_scale"])
 
 
-def _ready_geometries() -> list[Geometry]:
-    ready = []
+def _installed() -> tuple[Iterable[Geometry], dict[str, str]]:
+    """The geometries that work as they are, and why each of the others does not."""
+    ready, faults = [], {}
     for name in installed().names("geometry"):
-        with suppress(LyakitError):
+        try:
             geometry = load_geometry(name)
             geometry.profile(
                 **{p.name: p.default_prior.quantile(np.array(0.5)) for p in geometry.parameters}
             )
             ready.append(geometry)
-    return ready
+        except LyakitError as error:
+            faults[name] = str(error)
+    return ready, faults
 
 
 def _flows(geometry: Geometry, priors: Mapping[str, UserPrior]) -> dict[str, dict[str, UserPrior]]:

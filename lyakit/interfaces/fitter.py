@@ -6,16 +6,24 @@ from typing import TYPE_CHECKING, ClassVar
 
 import xarray as xr
 
+from lyakit.lockstep import Steps
 from lyakit.priors import Prior
 
 if TYPE_CHECKING:
     from lyakit.inference.model import Model
+    from lyakit.interfaces.geometry import Geometry
 
 
 class Fitter(ABC):
     """A subclass sets `name` and writes `fit`. Its constructor's arguments are its options."""
 
     name: ClassVar[str]
+    checked_draws: ClassVar[int] = 256
+    """How many samples are compared with the data, for the best model, its band and the flags."""
+
+    def allows_igm(self, geometry: "Geometry") -> bool:
+        """If not, fits by default leave the IGM out, and are flagged where it matters."""
+        return True
 
     @abstractmethod
     def fit(
@@ -30,7 +38,17 @@ class Fitter(ABC):
             seed: the same seed must give the same samples.
 
         Returns:
-            A variable for each prior, on the dimension `sample`. `attrs["flags"]` may list
-            warnings, and other attributes are kept as the result's diagnostics. Ranking
-            models needs `log_evidence`, `log_evidence_error` and `error_scale` among them.
+            A variable for each prior, on the dimension `sample`. Its attributes may hold
+            `warnings` (each flag with its explanation), `flags` (a list of flags alone), `notes`,
+            and `calibrated_as`, another fitter whose posterior this is. The others are kept as the
+            result's diagnostics. Ranking models needs `log_evidence`, `log_evidence_error` and
+            `error_scale` among them.
         """
+
+    def fit_in_steps(
+        self, spectra: xr.Dataset, model: "Model", priors: Mapping[str, Prior], seed: int
+    ) -> Steps[xr.Dataset]:
+        """`fit` as a generator. A batch takes many spectra through each step together, so a fitter
+        that takes about a millisecond gains by yielding between its stages."""
+        yield
+        return self.fit(spectra, model, priors, seed)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from lyakit.arrays import BATCH, Array, Values
+from lyakit.arrays import BATCH, Array, Values, in_batches
 from lyakit.constants import LYA
 from lyakit.errors import LyakitError
 from lyakit.grid import offset_grid
@@ -77,6 +77,13 @@ class Geometry(ABC):
     def gives_escape_fraction(self) -> bool:
         names = ("evaluate_escape", "escape_fraction")
         return any(getattr(type(self), name) is not getattr(Geometry, name) for name in names)
+
+    def checked_escape(self, values: Values) -> Array:
+        """Escape fractions, by whichever of the two methods the geometry defines."""
+        own = {p.name: values[p.name] for p in self.parameters}
+        if type(self).escape_fraction is Geometry.escape_fraction:
+            return in_batches(self.evaluate_escape, own, 4 * BATCH)
+        return np.asarray(self.escape_fraction(**own))
 
     def checked_evaluate(self, values: Values) -> Array:
         """`evaluate`, with a fault in the plugin reported by name."""

@@ -17,7 +17,7 @@ class Perceptron:
 
     def hidden(self, inputs: Array) -> Array:
         """The last hidden layer, (n, width), for inputs of shape (n, features)."""
-        x = inputs.astype(np.float32)
+        x = inputs.astype(np.float32, copy=False)
         for weights, biases in self.layers[:-1]:
             # x sigmoid(x) = h (1 + tanh h) with h = x / 2, which cannot overflow.
             half = x @ weights

@@ -1,46 +1,35 @@
 """Train a Perceptron with Keras, in rounds that survive a kill."""
 
-import os
-import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
-from typing import Any
-from unittest.mock import patch
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from lyakit.arrays import Array
+from lyakit.config import Config
 from lyakit.errors import LyakitError
+from lyakit.networks.backend import import_keras
 from lyakit.networks.perceptron import Perceptron
 from lyakit.progress import progress_of
 from lyakit.storage import replacing
 
-STEPS_PER_ROUND = 250
+STEPS_PER_ROUND, EXAMPLES_PER_ROUND = 250, 2**17
+"""A round is the work between two checkpoints, and the examples that are in memory at once."""
+Examples: TypeAlias = tuple[Array, Array]
+"""Inputs and targets, one row each."""
 
 
-class Schedule(BaseModel):
+class Schedule(Config):
     """The size of a network and how long it trains."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     width: int = Field(128, ge=2, le=2048)
     depth: int = Field(3, ge=1, le=16)
     steps: int = Field(20_000, ge=1)
     batch: int = Field(256, ge=1, le=4096)
     learning_rate: float = Field(3e-3, gt=0)
-
-
-def import_keras() -> ModuleType:
-    """Keras, on JAX unless the user chose a back end, and without writing to their home folder."""
-    if "keras" not in sys.modules:
-        with tempfile.TemporaryDirectory() as scratch:
-            settings = {"KERAS_BACKEND": "jax", "KERAS_HOME": scratch} | dict(os.environ)
-            with patch.dict(os.environ, settings):
-                import keras  # noqa: F401
-    return sys.modules["keras"]
+    optimizer: Literal["adam", "soap"] = "adam"
 
 
 def keras_perceptron(inputs: int, outputs: int, schedule: Schedule, seed: int) -> Any:
@@ -63,44 +52,72 @@ def from_keras(model: Any) -> Perceptron:
     return Perceptron(tuple(zip(weights[::2], weights[1::2], strict=True)))
 
 
+def shuffled(examples: Examples, size: int, seed: list[int]) -> Examples:
+    """`size` rows, in as many random passes through `examples` as that takes."""
+    inputs, targets = examples
+    rng = np.random.default_rng(seed)
+    passes = [rng.permutation(len(inputs)) for _ in range(-(-size // len(inputs)))]
+    rows = np.concatenate(passes)[:size]
+    return inputs[rows], targets[rows]
+
+
 def train(
     model: Any,
     loss: Callable[[Any, Any], Any],
-    examples: tuple[Array, Array],
+    examples: Callable[[int, int], Examples],
     schedule: Schedule,
     *,
-    seed: int,
     checkpoint: Path,
     progress: bool,
-) -> Perceptron:
-    """Fit `model` to (inputs, targets), going on from `checkpoint` if it exists."""
-    keras = import_keras()
+) -> tuple[Perceptron, Array]:
+    """Fit `model`, going on from `checkpoint` if it exists.
+
+    `examples` gives each round's, from their count and the round's number. Returns the network, and a row of
+    the steps done and the mean loss for each round.
+    """
+    optimizer = compiled(model, loss, schedule)
+    state, history = [*model.variables, *optimizer.variables], np.empty((0, 2))
+    if checkpoint.exists():
+        with np.load(checkpoint) as saved:
+            history, *arrays = (saved[name] for name in saved.files)
+        for variable, array in zip(state, arrays, strict=True):
+            variable.assign(array)
+
+    steps = min(STEPS_PER_ROUND, EXAMPLES_PER_ROUND // schedule.batch)
+    rounds = range(int(optimizer.iterations.numpy()), schedule.steps, steps)
+    for first in progress_of(rounds, len(rounds), f"Training {checkpoint.stem}", progress):
+        last = min(first + steps, schedule.steps)
+        inputs, targets = examples((last - first) * schedule.batch, first // steps)
+        fit = model.fit(inputs, targets, schedule.batch, shuffle=False, verbose=0)
+        del inputs, targets
+        history = np.vstack([history, [last, fit.history["loss"][0]]])
+        if not np.isfinite(history).all():
+            raise LyakitError("Training diverged. Lower the recipe's learning_rate.")
+        with replacing(checkpoint) as temporary:
+            np.savez(temporary, history, *(variable.numpy() for variable in state))
+    return from_keras(model), history
+
+
+def compiled(model: Any, loss: Any, schedule: Schedule) -> Any:
+    """Make `model` ready to fit, and return its optimizer."""
+    optimizer = _optimizer(schedule)
+    model.compile(optimizer, loss)
+    optimizer.build(model.trainable_variables)
+    return optimizer
+
+
+def _optimizer(schedule: Schedule) -> Any:
+    optimizers = import_keras().optimizers
     warmup = schedule.steps // 50
-    rate = keras.optimizers.schedules.CosineDecay(
+    rate = optimizers.schedules.CosineDecay(
         schedule.learning_rate / 100,
         schedule.steps - warmup,
         alpha=1e-3,
         warmup_target=schedule.learning_rate,
         warmup_steps=max(warmup, 1),
     )
-    optimizer = keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0)
-    model.compile(optimizer, loss)
-    optimizer.build(model.trainable_variables)
-    state = [*model.variables, *optimizer.variables]
-    if checkpoint.exists():
-        with np.load(checkpoint) as saved:
-            for variable, name in zip(state, saved.files, strict=True):
-                variable.assign(saved[name])
+    if schedule.optimizer == "adam":
+        return optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0)
+    from lyakit.networks.soap import Soap
 
-    inputs, targets = examples
-    rounds = range(int(optimizer.iterations.numpy()), schedule.steps, STEPS_PER_ROUND)
-    for first in progress_of(rounds, len(rounds), f"Training {checkpoint.stem}", progress):
-        size = min(STEPS_PER_ROUND, schedule.steps - first) * schedule.batch
-        rng = np.random.default_rng([seed, first])
-        rows = np.resize(rng.permutation(len(inputs)), size)
-        fit = model.fit(inputs[rows], targets[rows], schedule.batch, shuffle=False, verbose=0)
-        if not np.isfinite(fit.history["loss"][0]):
-            raise LyakitError("Training diverged. Lower the recipe's learning_rate.")
-        with replacing(checkpoint) as temporary:
-            np.savez(temporary, *(variable.numpy() for variable in state))
-    return from_keras(model)
+    return Soap(rate, weight_decay=0.01, global_clipnorm=1.0)

@@ -1,17 +1,23 @@
 """What every figure shares: colours, labels and saving."""
 
+from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from lyakit import storage
 from lyakit.errors import LyakitError
 
 # From Okabe & Ito's colour-blind safe palette.
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
-DATA = "#333333"
+DATA, GREY = "#333333", "#888888"
+COLOURS = BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000"
+DASHES = "-", "--", "-.", ":"
 DPI = 200
 
 
@@ -22,6 +28,29 @@ class DisplayableFigure(Figure):
         image = BytesIO()
         self.savefig(image, format="png", dpi=DPI / 2)
         return image.getvalue()
+
+
+def panels(
+    count: int, columns: int = 3, width: float = 2.9, height: float = 2.5
+) -> tuple[Figure, list[Axes]]:
+    """A figure of so many panels, each of this size in inches."""
+    columns = min(count, 4 if count in (4, 7, 8) and width < 3 else columns)
+    rows = -(-count // columns)
+    figure = DisplayableFigure((width * columns, height * rows + 0.35), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def style(index: int) -> dict[str, Any]:
+    """Of the line of the method at this place, told apart in grey too."""
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
+
+
+def legend(figure: Figure, labels: Iterable[str]) -> None:
+    """Above the panels, for lines drawn in the `style` of each label's place."""
+    texts = [literal(label) for label in labels]
+    lines = [Line2D([], [], **style(index)) for index in range(len(texts))]
+    columns = max(int(figure.get_figwidth() / (0.8 + 0.085 * max(map(len, texts)))), 1)
+    figure.legend(lines, texts, loc="outside upper center", ncols=columns, frameon=False)
 
 
 def check_image_path(path: storage.PathLike) -> Path:

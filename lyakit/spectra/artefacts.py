@@ -28,18 +28,19 @@ def borders_airglow(peak: float, wavelength: Array) -> bool:
     return bool((near & (abs(np.searchsorted(wavelength, peak) + 0.5 - gaps) < 3)).any())
 
 
-def spikes(wavelength: Array, flux: Array, error: Array, fwhm: Array | None) -> Array:
-    """Pixels, alone or in pairs, that stand out more sharply than the line-spread function allows.
+def spikes(wavelength: Array, flux: Array, error: Array, fwhm: Array) -> tuple[Array, Array]:
+    """Pixels that no line can explain, and any that stand out alone.
 
-    Where `fwhm` is NaN it is taken as one pixel. With none at all, this finds any pixel that stands
-    out alone. The arrays hold good pixels only.
+    The first, single or in pairs, are sharper than the line-spread function allows. Where `fwhm` is
+    NaN it is taken as one pixel. The arrays hold good pixels only.
     """
+    if not (abs(np.diff(flux)) > SPIKE_SIGMA * np.minimum(error[1:], error[:-1])).any():
+        return np.zeros(flux.size, bool), np.zeros(flux.size, bool)
     # Errors from photon counts are too small in pixels that noise pulled down, and a bright line
     # can be more jagged than its errors say.
-    curvature = abs(np.diff(np.pad(flux, 1, mode="reflect"), 2))
+    curvature = abs(np.diff(_reflected(flux, 1, 1), 2))
     error = np.maximum.reduce([error, _local(error), _local(curvature) * 1.4826 / np.sqrt(6)])
-    if fwhm is None:
-        return _sharper_than(0.15, 1, flux, error) | _sharper_than(0.15, 1, -flux, error)
+    alone = _sharper_than(0.15, 1, flux, error) | _sharper_than(0.15, 1, -flux, error)
 
     steps = np.diff(wavelength)
     step = np.maximum(np.append(steps, steps[-1]), np.insert(steps, 0, steps[0]))
@@ -49,20 +50,26 @@ def spikes(wavelength: Array, flux: Array, error: Array, fwhm: Array | None) -> 
     paired = (ndtr(2 * pixel) - ndtr(pixel)) / (ndtr(pixel) - 0.5) / 2
     first = _sharper_than(paired, 2, flux, error)
     found = _sharper_than(single, 1, flux, error) | _sharper_than(single, 1, -flux, error)
-    return np.asarray(found | first | np.append(False, first[:-1]))
+    return found | first | np.append(False, first[:-1]), alone
 
 
 def _sharper_than(spill: Array | float, width: int, flux: Array, error: Array) -> Array:
     """The first pixel of each run of `width` high ones whose neighbours get less than `spill`."""
-    around = sliding_window_view(np.pad(flux, (3, 2 + width), mode="reflect"), 6 + width)
-    core, beside = around[:, 3 : 3 + width], around[:, [2, 3 + width]]
-    noise = np.pad(error, (1, width), mode="reflect")
+    padded = _reflected(flux, 3, 2 + width)
+    left, first, last, right = (padded[i : i + flux.size] for i in (2, 3, 2 + width, 3 + width))
+    alone = np.minimum(first, last) - np.maximum(left, right) > SPIKE_SIGMA * error
+    if not alone.any():
+        return np.asarray(alone)
+    noise = _reflected(error, 1, width)
     noise = np.hypot(spill * error, np.hypot(noise[: flux.size], noise[width + 1 :]) / 2)
     # The second lowest: the lowest is biased by the noise.
-    floor = np.partition(around, 1, axis=1)[:, 1]
-    alone = core.min(axis=1) - beside.max(axis=1) > SPIKE_SIGMA * error
-    shortfall = spill * (core.mean(axis=1) - floor) - (beside.mean(axis=1) - floor)
+    floor = np.partition(sliding_window_view(padded, 6 + width), 1, axis=1)[:, 1]
+    shortfall = spill * ((first + last) / 2 - floor) - ((left + right) / 2 - floor)
     return np.asarray(alone & (shortfall > 2 * noise))
+
+
+def _reflected(values: Array, before: int, after: int) -> Array:
+    return np.concatenate([values[before:0:-1], values, values[-2 : -2 - after : -1]])
 
 
 def _local(values: Array) -> Array:
@@ -71,7 +78,9 @@ def _local(values: Array) -> Array:
 
 def lone_outliers(residuals: Array) -> Array:
     """Pixels whose residual, in standard deviations, is large and unlike its neighbours'."""
-    around = sliding_window_view(np.pad(abs(residuals), 5, mode="reflect"), 11)
+    if abs(residuals).max() <= SPIKE_SIGMA:
+        return np.zeros(residuals.size, bool)
+    around = sliding_window_view(_reflected(abs(residuals), 5, 5), 11)
     others = np.delete(around, 5, axis=1).max(axis=1)
     typical = max(1.0, 1.4826 * float(np.median(abs(residuals))))
     return np.asarray(abs(residuals) > np.maximum(SPIKE_SIGMA * typical, 3 * others))

@@ -1,29 +1,28 @@
 """Search a whole spectrum, for a user who gave no redshift."""
 
-import xarray as xr
-
 from lyakit.errors import LyakitError, NoLineError
 from lyakit.spectra import artefacts
 from lyakit.spectra.interlopers import foreground_galaxy
 from lyakit.spectra.lines import Line, LineSearch
-from lyakit.spectra.spectrum import MIN_PIXELS, columns_of
+from lyakit.spectra.pixels import Pixels
+from lyakit.spectra.spectrum import MIN_PIXELS
 
 BLIND_DETECTION, CLEAR_LEAD = 7.0, 2.0
 """A clear line has this signal-to-noise, and this many times that of the next."""
 REDSHIFTS = -0.01, 15.0
 
 
-def all_lines(spectrum: xr.Dataset) -> list[Line]:
+def all_lines(spectrum: Pixels) -> list[Line]:
     """The emission lines among some good pixels, strongest first."""
-    if spectrum.sizes["wavelength"] < MIN_PIXELS:
+    if len(spectrum) < MIN_PIXELS:
         return []
-    alone = artefacts.spikes(*columns_of(spectrum), None)
-    return LineSearch(*columns_of(spectrum.isel(wavelength=~alone))).lines
+    alone = artefacts.spikes(*spectrum.columns, spectrum.fwhm)[1]
+    return LineSearch(*spectrum[~alone].columns).lines
 
 
-def clear_line(spectrum: xr.Dataset, airglow_masked: bool) -> Line:
+def clear_line(spectrum: Pixels, airglow_masked: bool) -> Line:
     """The one line that stands out, or an error that lists the candidates."""
-    wavelength = spectrum["wavelength"].values
+    wavelength = spectrum.wavelength
     found = [line for line in all_lines(spectrum) if REDSHIFTS[0] < line.z < REDSHIFTS[1]]
     lines = [
         line

@@ -1,11 +1,10 @@
 """Reasons to doubt that a line is the Lyman-alpha of a galaxy. Each becomes a flag."""
 
 import numpy as np
-import xarray as xr
 
 from lyakit.constants import SPEED_OF_LIGHT
 from lyakit.spectra.lines import Line, LineSearch
-from lyakit.spectra.spectrum import velocity_from
+from lyakit.spectra.pixels import Pixels, velocity
 
 LEAST_PROMINENCE = 3.5
 BROAD = 1500.0
@@ -16,19 +15,18 @@ OPAQUE_FOREST = 5.5
 """Beyond this redshift, little light gets through on the blue side of Lyα."""
 
 
-def doubts_about(line: Line, search: LineSearch, surroundings: xr.Dataset) -> dict[str, str]:
+def doubts_about(
+    line: Line, search: LineSearch, surroundings: Pixels, mock: bool
+) -> dict[str, str]:
     """Flags with their explanations."""
     doubts = {}
-    if surroundings.attrs.get("noise_estimated"):
-        doubts["noise_estimated"] = "The spectrum has no errors; they come from its scatter."
     if (prominence := search.prominence(line)) < LEAST_PROMINENCE:
         doubts["doubtful_line"] = (
             f"The line stands out from the bumps around it by only {prominence:.1f} times their "
             "size. It may be part of the continuum."
         )
-    velocity = velocity_from(surroundings, line.wavelength)
-    pixel = surroundings.isel(wavelength=abs(velocity).argmin())
-    blur = SPEED_OF_LIGHT * float(np.nan_to_num(pixel["fwhm"])) / line.wavelength
+    fwhm = np.fmax(surroundings.fwhm[surroundings.nearest(line.wavelength)], 0)
+    blur = SPEED_OF_LIGHT * fwhm / line.wavelength
     width, resolved = search.full_width(line)
     if not resolved:
         doubts["single_pixel"] = "The line is in one pixel alone, as a cosmic ray would be."
@@ -38,17 +36,18 @@ def doubts_about(line: Line, search: LineSearch, surroundings: xr.Dataset) -> di
         )
     reach = max(CORE, 2 * line.half_width)
     lower, upper = (
-        np.clip(velocity_from(surroundings, line.wavelength, edge), -reach, reach)
-        for edge in ("lower_edge", "upper_edge")
+        np.clip(velocity(edge, line.wavelength), -reach, reach)
+        for edge in (surroundings.lower_edge, surroundings.upper_edge)
     )
     if (missing := 1 - (upper - lower).sum() / (2 * reach)) > MOST_MISSING:
         doubts["gap_in_line"] = (
             f"Within {reach:.0f} km/s of the peak, {missing:.0%} of the spectrum is masked or "
             "missing. Part of the line may be too."
         )
-    if line.z > OPAQUE_FOREST and "mock" not in surroundings.attrs:
+    if line.z > OPAQUE_FOREST and not mock:
+        speed = surroundings.velocity_from(line.wavelength)
         (blue, noise), (red, _) = (
-            _level(surroundings, side * velocity > 3000 + 2 * blur) for side in (-1, 1)
+            _level(surroundings, side * speed > 3000 + 2 * blur) for side in (-1, 1)
         )
         if blue > 10 * noise and blue > 0.6 * red:
             doubts["no_break"] = (
@@ -58,9 +57,9 @@ def doubts_about(line: Line, search: LineSearch, surroundings: xr.Dataset) -> di
     return doubts
 
 
-def _level(spectrum: xr.Dataset, pixels: np.typing.NDArray[np.bool]) -> tuple[float, float]:
+def _level(spectrum: Pixels, pixels: np.typing.NDArray[np.bool]) -> tuple[float, float]:
     """The median flux of some pixels and its error; NaN if there are too few."""
     if pixels.sum() < 5:
         return np.nan, np.nan
-    flux, error = (np.median(spectrum[name].values[pixels]) for name in ("flux", "error"))
+    flux, error = (np.median(column[pixels]) for column in (spectrum.flux, spectrum.error))
     return float(flux), float(error / np.sqrt(pixels.sum()))

@@ -1,13 +1,63 @@
-"""The extent of pixels, and their noise."""
+"""A spectrum's pixels as bare arrays, their extent, and their noise."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import median_filter
 
 from lyakit.arrays import Array
+from lyakit.constants import SPEED_OF_LIGHT
 
 GAP = 1.6
 """A step this many times the usual one nearby is a gap, not a wide pixel."""
 NOISE_WINDOW = 201
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Good pixels in ascending order. The line is found on these, as a Dataset is slow to slice.
+
+    Attributes:
+        fwhm: of the line-spread function; NaN where it is not known.
+        rows: where each pixel was in the spectrum that they came from.
+        notes: what was read, assumed and masked.
+    """
+
+    wavelength: Array
+    flux: Array
+    error: Array
+    fwhm: Array
+    lower_edge: Array
+    upper_edge: Array
+    rows: Array
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.wavelength.size
+
+    def __getitem__(self, kept: Array) -> "Pixels":
+        if kept.all():
+            return self
+        *arrays, notes = vars(self).values()
+        return Pixels(*[array[kept] for array in arrays], notes=notes)  # type: ignore[misc]
+
+    @property
+    def columns(self) -> tuple[Array, Array, Array]:
+        return self.wavelength, self.flux, self.error
+
+    def noted(self, *notes: str) -> "Pixels":
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    def velocity_from(self, wavelength: float) -> Array:
+        return velocity(self.wavelength, wavelength)
+
+    def nearest(self, wavelength: float) -> int:
+        return int(abs(self.wavelength - wavelength).argmin())
+
+
+def velocity(wavelength: Array, origin: float) -> Array:
+    """km/s from the wavelength `origin`."""
+    return np.asarray(SPEED_OF_LIGHT * (wavelength / origin - 1))
 
 
 def pixel_edges(wavelength: Array) -> tuple[Array, Array]:

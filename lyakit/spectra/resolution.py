@@ -1,13 +1,14 @@
 """Attach a spectrum's line-spread function, from whichever way the user gave it."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from lyakit.arrays import Array
+from lyakit.arrays import Array, column
 from lyakit.errors import LyakitError
 from lyakit.interfaces.parameter import Parameter
 from lyakit.spectra.instruments import find_instrument
@@ -20,6 +21,18 @@ LineSpread: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike]
 """A file or a pair of arrays: offset from the line in observed Å, and response."""
 
 
+def check_line_spread(options: Mapping[str, Any]) -> list[str]:
+    """The one way, if any, in which `options` state the line-spread function."""
+    names = ("resolution", "fwhm", "instrument", "lsf")
+    given = [name for name in names if options.get(name) is not None]
+    if len(given) > 1:
+        raise LyakitError(f"Give the {given[0]} or the {given[1]}, not both.")
+    checks = {"resolution": RESOLUTION.check, "fwhm": FWHM.check, "instrument": find_instrument}
+    for name in checks.keys() & given:
+        checks[name](options[name])  # type: ignore[operator]
+    return given
+
+
 def with_resolution(
     spectrum: xr.Dataset,
     resolution: ArrayLike | None = None,
@@ -29,9 +42,7 @@ def with_resolution(
 ) -> tuple[xr.Dataset, list[str]]:
     """`spectrum` with `fwhm`, NaN where it is not known, and a note on where that came from."""
     options = {"resolution": resolution, "fwhm": fwhm, "instrument": instrument, "lsf": lsf}
-    given = [name for name, option in options.items() if option is not None]
-    if len(given) > 1:
-        raise LyakitError(f"Give the {given[0]} or the {given[1]}, not both.")
+    given = check_line_spread(options)
     if not given:
         return spectrum, []
 
@@ -60,7 +71,7 @@ def with_resolution(
 
 def fwhm_at(spectrum: xr.Dataset, wavelength: float) -> float:
     """The line-spread function's width in observed Å."""
-    return float(np.interp(wavelength, spectrum["wavelength"], spectrum["fwhm"]))
+    return float(np.interp(wavelength, column(spectrum, "wavelength"), column(spectrum, "fwhm")))
 
 
 def _read_lsf(path: PathLike) -> tuple[Array, Array]:

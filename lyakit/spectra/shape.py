@@ -7,7 +7,7 @@ from scipy.signal import find_peaks
 
 from lyakit.arrays import Array, bin_edges, running_total
 from lyakit.constants import FWHM_PER_SIGMA, LYA, SPEED_OF_LIGHT
-from lyakit.spectra.spectrum import velocity_from
+from lyakit.spectra.pixels import velocity as velocity_from
 
 LINE_END, FLANK_END = 1250.0, 2500.0
 """km/s from the peak: the line lies within the first, and the continuum between the two."""
@@ -23,8 +23,8 @@ class LineShape:
 
     def __init__(self, window: xr.Dataset, z: float) -> None:
         self._z = z
-        self._pixels = velocity_from(window, LYA * (1 + z))
-        from_peak = velocity_from(window, LYA * (1 + window.attrs["z"]))
+        self._pixels = velocity_from(window["wavelength"].values, LYA * (1 + z))
+        from_peak = velocity_from(window["wavelength"].values, LYA * (1 + window.attrs["z"]))
         flux, error = window["flux"].values, window["error"].values
         self.notes: list[str] = []
 

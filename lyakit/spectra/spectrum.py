@@ -4,14 +4,13 @@ A bad pixel has NaN for both. `fwhm`, if the resolution is known, is the width o
 function at each pixel in observed Å. `attrs["notes"]` says what was read and assumed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from lyakit.arrays import Array
-from lyakit.constants import SPEED_OF_LIGHT
 from lyakit.errors import LyakitError
 from lyakit.spectra import units
 from lyakit.spectra.instruments import INSTRUMENTS
@@ -139,50 +138,51 @@ def _error_in(error: Any, unit: Any) -> Array:
     return floats("error", _bare(error))
 
 
+class Cleaned(NamedTuple):
+    """The `rows` of a spectrum that are kept, in order, and their flux and error: NaN if bad."""
+
+    rows: Array
+    flux: Array
+    error: Array
+    noise_estimated: bool
+
+
 def tidy(spectrum: xr.Dataset) -> xr.Dataset:
     """`spectrum` with its pixels sorted, duplicates merged, bad ones NaN, and errors present."""
-    if not (
-        isinstance(spectrum, xr.Dataset) and {"flux", "wavelength"} <= spectrum.variables.keys()
-    ):
-        raise LyakitError("This is not a spectrum. Make one with read_spectrum or make_spectrum.")
-    if spectrum["flux"].dims != ("wavelength",):
-        raise LyakitError(f"Select one spectrum: the flux has dimensions {spectrum['flux'].dims}.")
-    check_size(spectrum.sizes["wavelength"])
-    wavelength = spectrum["wavelength"].values
-    placed = np.flatnonzero(np.isfinite(wavelength))
-    if (wavelength[placed] < 0).any():
-        raise LyakitError("The wavelengths include negative numbers. Are they velocities?")
-    placed = placed[wavelength[placed] > 0]
-    spectrum = spectrum.isel(wavelength=placed[np.argsort(wavelength[placed], kind="stable")])
+    rows, flux, error, noise_estimated = clean(*columns_of(spectrum))
+    spectrum, attrs = spectrum.isel(wavelength=rows), spectrum["flux"].attrs
+    spectrum = spectrum.assign(flux=("wavelength", flux, attrs), error=("wavelength", error, attrs))
+    spectrum = spectrum.assign_attrs({"noise_estimated": 1} if noise_estimated else {})
+    return spectrum.assign_coords(wavelength=spectrum["wavelength"].assign_attrs(ANGSTROM))
 
-    flux = spectrum["flux"].values.astype(float)
-    error = spectrum["error"].values.astype(float) if "error" in spectrum else np.zeros(flux.size)
+
+def clean(wavelength: Array, flux: Array, error: Array) -> Cleaned:
+    """The work of `tidy`, on bare arrays. Errors that are all zero are not known."""
+    check_size(wavelength.size)
+    rows = np.flatnonzero(np.isfinite(wavelength))
+    if (wavelength[rows] < 0).any():
+        raise LyakitError("The wavelengths include negative numbers. Are they velocities?")
+    rows = rows[wavelength[rows] > 0]
+    rows = rows[np.argsort(wavelength[rows], kind="stable")]
+    flux, error = flux[rows].astype(float), error[rows].astype(float)
+
     good = np.isfinite(flux) & ~_is_placeholder(flux)
     with_error = good & np.isfinite(error) & (error > 0)
-    known = with_error.any()
+    known = bool(with_error.any())
     if known:
-        good = with_error & (error < HUGE_ERROR * np.percentile(error[with_error], 10))
-    spectrum, flux, error = _merge_duplicates(
-        spectrum, flux, error if known else error * 0 + 1, good
-    )
+        stated = np.sort(error[with_error])
+        good = with_error & (error < HUGE_ERROR * stated[stated.size // 10])
+    error = error if known else np.ones(error.size)
+    first, flux, error = _merge_duplicates(wavelength[rows], flux, error, good)
     good = np.isfinite(flux)
     if good.sum() < MIN_PIXELS:
         raise LyakitError(f"The spectrum has {good.sum()} good pixels; {MIN_PIXELS} are needed.")
     if not known:
         error[good] = estimate_noise(flux[good])
-        spectrum = spectrum.assign_attrs(noise_estimated=1)
         if not (error[good] > 0).any():
             raise LyakitError("The spectrum has no errors, and no noise to estimate them from.")
         flux, error = (np.where(error > 0, column, np.nan) for column in (flux, error))
-
-    attrs = spectrum["flux"].attrs
-    spectrum = spectrum.assign(flux=("wavelength", flux, attrs), error=("wavelength", error, attrs))
-    return spectrum.assign_coords(wavelength=spectrum["wavelength"].assign_attrs(ANGSTROM))
-
-
-def velocity_from(spectrum: xr.Dataset, wavelength: float, of: str = "wavelength") -> Array:
-    """Each pixel's velocity, or that `of` one of its edges, in km/s from an observed wavelength."""
-    return np.asarray(SPEED_OF_LIGHT * (spectrum[of].values / wavelength - 1))
+    return Cleaned(rows[first], flux, error, not known)
 
 
 def with_edges(spectrum: xr.Dataset) -> xr.Dataset:
@@ -191,7 +191,17 @@ def with_edges(spectrum: xr.Dataset) -> xr.Dataset:
 
 
 def columns_of(spectrum: xr.Dataset) -> tuple[Array, Array, Array]:
-    return spectrum["wavelength"].values, spectrum["flux"].values, spectrum["error"].values
+    """The wavelength, flux and error of one spectrum; the errors are zero if it has none."""
+    if not (
+        isinstance(spectrum, xr.Dataset) and {"flux", "wavelength"} <= spectrum.variables.keys()
+    ):
+        raise LyakitError("This is not a spectrum. Make one with read_spectrum or make_spectrum.")
+    columns = spectrum.variables
+    if columns["flux"].dims != ("wavelength",):
+        raise LyakitError(f"Select one spectrum: the flux has dimensions {columns['flux'].dims}.")
+    flux = columns["flux"].values
+    error = columns["error"].values if "error" in columns else np.zeros(flux.size)
+    return columns["wavelength"].values, flux, error
 
 
 def with_notes(spectrum: xr.Dataset, *notes: str) -> xr.Dataset:
@@ -205,20 +215,22 @@ def notes_of(spectrum: xr.Dataset) -> list[str]:
 
 def _is_placeholder(flux: Array) -> Array:
     """Values such as -999, unless the spectrum's own flux goes as low."""
+    marked = flux <= -min(PLACEHOLDERS)
+    if not marked.any():
+        return marked
     marked = np.isin(np.floor(-flux), PLACEHOLDERS)
     others = flux[np.isfinite(flux) & ~marked]
     return np.asarray(marked & (flux < 2 * others.min(initial=0)))
 
 
 def _merge_duplicates(
-    spectrum: xr.Dataset, flux: Array, error: Array, good: Array
-) -> tuple[xr.Dataset, Array, Array]:
+    wavelength: Array, flux: Array, error: Array, good: Array
+) -> tuple[Array, Array, Array]:
     """Average measurements at one wavelength. A row that is merely repeated counts once."""
-    wavelength = spectrum["wavelength"].values
     flux, error = np.where(good, flux, np.nan), np.where(good, error, np.nan)
     first = np.flatnonzero(np.diff(wavelength, prepend=-np.inf) > 0)
     if first.size == wavelength.size or not good.any():
-        return spectrum, flux, error
+        return np.arange(wavelength.size), flux, error
     rows = np.column_stack([wavelength, flux, error])[good]
     at, flux, error = np.unique(rows, axis=0).T
     pixel, scale = np.searchsorted(wavelength[first], at), np.median(error)
@@ -226,4 +238,4 @@ def _merge_duplicates(
     total = np.bincount(pixel, weights, first.size)
     total[total == 0] = np.nan
     mean = np.bincount(pixel, weights * flux, first.size) / total
-    return spectrum.isel(wavelength=first), mean, scale / np.sqrt(total)
+    return first, mean, scale / np.sqrt(total)

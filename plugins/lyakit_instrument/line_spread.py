@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import xarray as xr
@@ -13,6 +14,9 @@ from lyakit import Array, Batch
 
 FAR = 1e4
 """Rest Å to which a profile goes on flat beyond its last bins."""
+WIDTH_STEP = 0.004
+"""A Gaussian's width is rounded to this step in its logarithm, far finer than anyone knows it, so
+that the spectra of a catalogue share their matrices."""
 
 
 @dataclass(frozen=True)
@@ -32,23 +36,26 @@ class LineSpread(lyakit.Degrader):
 
     def prepare(self, spectrum: xr.Dataset) -> Callable[[Batch], Batch]:
         stretch = 1 + spectrum.attrs["z"]
-        fwhm = np.interp(lyakit.LYA * stretch, spectrum["wavelength"], spectrum["fwhm"]) / stretch
-        if "lsf" in spectrum:
-            kernel = _tabulated(
-                spectrum["lsf_offset"].values / stretch, spectrum["lsf"].values, fwhm
-            )
+        columns = spectrum.variables
+        at_line = np.interp(lyakit.LYA * stretch, columns["wavelength"].data, columns["fwhm"].data)
+        fwhm = at_line / stretch
+        matrix_for: Callable[[bytes], tuple[Array, Array]]
+        if "lsf" in columns:
+            kernel = _tabulated(columns["lsf_offset"].data / stretch, columns["lsf"].data, fwhm)
+            matrix_for = cache(lambda edges: _blurring_matrix(np.frombuffer(edges), kernel))
         else:
-            kernel = _gaussian(fwhm)
-        matrices: dict[bytes, tuple[Array, Array]] = {}
+            matrix_for = partial(_gaussian_matrix, round(np.log(fwhm) / WIDTH_STEP))
 
         def blur(batch: Batch) -> Batch:
-            key = batch.edges.tobytes()
-            if key not in matrices:
-                matrices[key] = _blurring_matrix(batch.edges, kernel)
-            edges, matrix = matrices[key]
+            edges, matrix = matrix_for(batch.edges.astype(float).tobytes())
             return replace(batch, flux=batch.flux @ matrix, edges=edges)
 
         return blur
+
+
+@lru_cache(maxsize=96)
+def _gaussian_matrix(step: int, edges: bytes) -> tuple[Array, Array]:
+    return _blurring_matrix(np.frombuffer(edges), _gaussian(np.exp(step * WIDTH_STEP)))
 
 
 def _gaussian(fwhm: float) -> Kernel:
@@ -77,7 +84,7 @@ def _blurring_matrix(edges: Array, kernel: Kernel) -> tuple[Array, Array]:
     # A blurred profile needs no bins finer than this, but it does spread past the old ones.
     step = kernel.fwhm / 12
     kept = [edges[0]]
-    for edge in edges[1:]:
+    for edge in edges[1:].tolist():
         if edge - kept[-1] >= step:
             kept.append(edge)
     beyond = max(step, kernel.reach / 32, edges[1] - edges[0]) * np.arange(1, 42)
@@ -85,6 +92,17 @@ def _blurring_matrix(edges: Array, kernel: Kernel) -> tuple[Array, Array]:
     new = np.concatenate([kept[0] - beyond[::-1], kept, kept[-1] + beyond])
 
     old = np.concatenate([[-FAR], edges[1:-1], [FAR]])
-    overlap = -np.diff(np.diff(kernel.second_integral(new - old[:, None]), axis=0), axis=1)
-    matrix = overlap / np.diff(new)
-    return new, np.where(abs(matrix) > 1e-9, matrix, 0).astype(np.float32)
+    # Each old bin reaches only a run of the new ones.
+    first = np.maximum(np.searchsorted(new, old[:-1] - kernel.reach) - 1, 0)
+    counts = np.minimum(np.searchsorted(new, old[1:] + kernel.reach), new.size - 1) - first
+    rows = np.repeat(np.arange(first.size), counts)
+    columns = np.arange(rows.size) + np.repeat(first + counts - np.cumsum(counts), counts)
+    low, high = new[columns], new[columns + 1]
+    start, stop = (
+        kernel.second_integral(high - end) - kernel.second_integral(low - end)
+        for end in (old[rows], old[rows + 1])
+    )
+    shares = (start - stop) / (high - low)
+    matrix = np.zeros((first.size, new.size - 1), np.float32)
+    matrix[rows, columns] = np.where(abs(shares) > 1e-9, shares, 0)
+    return new, matrix

@@ -17,10 +17,10 @@ class Pixels(lyakit.Degrader):
     stage = lyakit.Stage.PIXELS
 
     def prepare(self, spectrum: xr.Dataset) -> Callable[[Batch], Batch]:
-        lower, upper = spectrum["lower_edge"].values, spectrum["upper_edge"].values
-        nodes = np.union1d(lower, upper)
+        lower, upper = (spectrum.variables[name].values for name in ("lower_edge", "upper_edge"))
+        adjoining = np.array_equal(lower[1:], upper[:-1])
+        nodes = np.append(lower, upper[-1]) if adjoining else np.union1d(lower, upper)
         first, last = np.searchsorted(nodes, lower), np.searchsorted(nodes, upper)
-        adjoining = nodes.size == lower.size + 1
         widths = upper - lower
 
         def rebin(batch: Batch) -> Batch:

@@ -8,8 +8,10 @@ import xarray as xr
 import lyakit
 from lyakit_mcmc.chains import sample
 from lyakit_mcmc.evidence import log_evidence
-from lyakit_mcmc.starts import STARTS
+from lyakit_mcmc.starts import STARTS, guided_start
 from lyakit_mcmc.target import Target
+
+UNCONVERGED = "The chains did not converge, so the errors are unreliable. Raise max_steps."
 
 
 class Mcmc(lyakit.Fitter):
@@ -17,7 +19,8 @@ class Mcmc(lyakit.Fitter):
 
     Args:
         start: how walkers are placed: by "anneal" from the prior, which finds and weighs separate
-            modes; around the best point of a particle swarm, "pso"; or "uniform" over the prior.
+            modes; around the best point of a particle swarm, "pso"; "uniform" over the prior; or
+            from the answer of another fitter, such as "dnn", by name or as an instance.
         walkers: the number of chains.
         effective_samples: how many independent samples every parameter must have.
         max_steps: when to give up, and flag the result as unconverged.
@@ -27,14 +30,18 @@ class Mcmc(lyakit.Fitter):
 
     def __init__(
         self,
-        start: str = "anneal",
+        start: str | lyakit.Fitter = "anneal",
         walkers: int = 128,
         effective_samples: int = 500,
         max_steps: int = 3000,
     ) -> None:
-        if start not in STARTS:
-            raise lyakit.LyakitError(f"Unknown start {start!r}. Available: {', '.join(STARTS)}.")
-        self.start = start
+        try:
+            self._guide = None if start in STARTS else lyakit.load_fitter(start)
+        except lyakit.LyakitError as error:
+            raise lyakit.LyakitError(
+                f"Unknown start {start!r}. It is {', '.join(STARTS)} or a fitter. {error}"
+            ) from None
+        self.start = self._guide.name if self._guide else str(start)
         self.walkers = int(lyakit.Parameter("walkers", 32, 4096).check(walkers))
         self.effective_samples = float(
             lyakit.Parameter("effective_samples", 1, 1e6).check(effective_samples)
@@ -50,14 +57,18 @@ class Mcmc(lyakit.Fitter):
     ) -> xr.Dataset:
         target = Target(lyakit.Posterior(spectra, model, priors))
         rng = np.random.default_rng(seed)
-        start = STARTS[self.start](target, self.walkers, rng)
+        if self._guide:
+            guesses = _guesses(self._guide, spectra, model, priors, seed)
+            start = guided_start(target, guesses, self.walkers, rng)
+        else:
+            start = STARTS[self.start](target, self.walkers, rng)
         chains = sample(target, start, self.effective_samples, self.max_steps, rng)
         evidence, error = log_evidence(target, chains.mixture, chains.inflation, rng)
         values = target.values(chains.samples)
         return xr.Dataset(
             {name: ("sample", column) for name, column in values.items()},
             attrs={
-                "flags": [] if chains.converged else ["unconverged"],
+                "warnings": {} if chains.converged else {"unconverged": UNCONVERGED},
                 "effective_samples": round(chains.effective_samples),
                 "steps": chains.steps,
                 "evaluations": target.evaluations,
@@ -66,6 +77,20 @@ class Mcmc(lyakit.Fitter):
                 "error_scale": float(np.sqrt(chains.inflation)),
             },
         )
+
+
+def _guesses(
+    guide: lyakit.Fitter,
+    spectra: xr.Dataset,
+    model: lyakit.Model,
+    priors: Mapping[str, lyakit.Prior],
+    seed: int,
+) -> lyakit.Values:
+    """The guide's samples, of those parameters that it knows."""
+    model = model if guide.allows_igm(model.geometry) else model.without_igm()
+    known = {name: priors[name] for name in ("z", *(p.name for p in model.parameters))}
+    samples = guide.fit(spectra, model, known, seed)
+    return {name: samples[name].values for name in known}
 
 
 @lyakit.hookimpl

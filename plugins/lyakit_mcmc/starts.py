@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lyakit import Array
+from lyakit import Array, Values
 from lyakit_mcmc.annealing import anneal, resample
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.peaks import CLIMBERS, find_peaks
@@ -15,6 +15,8 @@ from lyakit_mcmc.target import Target
 POPULATION = 512
 ROUNDS, DRAWS_PER_ROUND = 4, 1536
 WARM_SHARE = 0.25
+GUESS_ERRORS = 0.005, 0.1
+"""How far another fitter's samples are scattered, in standard deviations of the prior."""
 FLATTENING = 0.75
 """The power of the posterior that mixtures are fitted to: they should err on the wide side."""
 
@@ -41,13 +43,35 @@ def swarm_start(target: Target, walkers: int, rng: np.random.Generator) -> Start
 
 
 def annealed_start(target: Target, walkers: int, rng: np.random.Generator) -> Start:
-    """Anneal, climb to the peaks, then correct by adaptive importance sampling.
+    """Anneal, and climb to the peaks."""
+    cold, warm, hot = anneal(target, rng)
+    peaks = find_peaks(target, rng.choice(hot, CLIMBERS[0], replace=False))
+    return _weighed_start(target, cold, warm, peaks, walkers, rng)
+
+
+def guided_start(target: Target, guesses: Values, walkers: int, rng: np.random.Generator) -> Start:
+    """Climb to the peaks from around another fitter's samples."""
+    points = rng.choice(target.points(guesses), POPULATION)
+    points = np.where(np.isnan(points), rng.standard_normal(points.shape), points)
+    near, far = (points + size * rng.standard_normal(points.shape) for size in GUESS_ERRORS)
+    climbers = np.concatenate([near[: CLIMBERS[0] // 4], far[: CLIMBERS[0] // 4]])
+    cold, warm = Mixture.fit(near, rng), Mixture.fit(far, rng)
+    return _weighed_start(target, cold, warm, find_peaks(target, climbers), walkers, rng)
+
+
+def _weighed_start(
+    target: Target,
+    cold: Mixture,
+    warm: Mixture,
+    peaks: Mixture,
+    walkers: int,
+    rng: np.random.Generator,
+) -> Start:
+    """Correct a likeness of the posterior, a wider one and its peaks by importance sampling.
 
     Particles that move by a mixture fitted to themselves drift out of the posterior's tails. Fresh
     draws with importance weights (Cornuet et al. 2012) have no such bias.
     """
-    cold, warm, hot = anneal(target, rng)
-    peaks = find_peaks(target, rng.choice(hot, CLIMBERS[0], replace=False))
     cold, warm = cold.blended(peaks, 0.5), warm.blended(peaks, 0.3)
     mixtures: list[Mixture] = []
     points, terms = np.empty((0, target.dimensions)), np.empty((0, 3))

@@ -1,7 +1,7 @@
 """The posterior in coordinates where the prior is a unit Gaussian, so that it has no walls."""
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 import lyakit
 from lyakit import Array
@@ -32,6 +32,10 @@ class Target:
 
     def inflation(self) -> float:
         return self._posterior.inflation(ndtr(self.best))
+
+    def points(self, values: lyakit.Values) -> Array:
+        """The inverse of `values`, with NaN for any parameter that is not given."""
+        return np.asarray(ndtri(np.clip(self._posterior.points(values), 1e-3, 1 - 1e-3)))
 
     def values(self, points: Array) -> dict[str, Array]:
         return self._posterior.values(ndtr(points))

@@ -80,6 +80,18 @@ def load_bytes(path: PathLike) -> bytes:
     return content
 
 
+def open_if_netcdf(path: Path) -> xr.Dataset | None:
+    """The dataset, to be read as it is needed; or None for another kind of file."""
+    with naming(path):
+        try:
+            with path.open("rb") as file:
+                if not netcdf.matches(file.read(8)):
+                    return None
+            return xr.open_dataset(path.absolute(), engine="netcdf4", cache=False)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise LyakitError(f"{getattr(error, 'strerror', None) or error}.") from None
+
+
 def read_content(content: bytes, request: Request) -> RawSpectrum | xr.Dataset:
     if content.startswith(b"SIMPLE  ="):
         return _read_fits(content, request)

@@ -61,5 +61,10 @@ def to_numbers(cells: pd.Series, mark: str, line_numbers: Sequence[int]) -> Arra
         raise LyakitError(
             f"Line {line_numbers[row]} has {cells.iloc[row]!r:.40} in place of a number."
         )
+    return as_floats(text, mark, valid[mark])
+
+
+def as_floats(text: pd.Series, mark: str, valid: Array) -> Array:
+    """Lower-case cells as floats where they are `valid` numbers with this decimal mark, or NaN."""
     plain = str.maketrans({" ": None, "'": None, ".": None, ",": None, "d": "e"} | {mark: "."})
-    return np.asarray(text.str.translate(plain).where(valid[mark], "nan").to_numpy(object), float)
+    return np.asarray(text.str.translate(plain).where(valid, "nan").to_numpy(object), float)

@@ -13,6 +13,7 @@ from lyakit.spectra.readers.raw import (
     UNCERTAINTIES,
     RawSpectrum,
     Request,
+    apply_mask,
     check_size,
     floats,
     standard_deviation,
@@ -61,7 +62,11 @@ def read(file: FitsFile, request: Request) -> RawSpectrum:
     raw.frame = file.frame(hdu)
     for kind in arrays.keys() & UNCERTAINTIES:
         raw.error = standard_deviation(kind, arrays[kind], flux)
-    raw.bad = arrays.get("mask", 0) != 0 if "good" not in arrays else arrays["good"] == 0
+    if "good" in arrays:
+        raw.bad = arrays["good"] == 0
+    elif "mask" in arrays:
+        is_clear = "mask" in request.columns or "mask" not in names.words_of(parts["mask"].name)
+        apply_mask(raw, arrays["mask"], file.label(parts["mask"]), is_clear)
     used = ", ".join(
         f"{role} = {file.label(part)}" for role, part in ({"flux": hdu} | parts).items()
     )

@@ -11,6 +11,7 @@ from lyakit.errors import LyakitError, unknown_name
 from lyakit.spectra.units import Frame
 
 MAX_PIXELS = 5_000_000
+CLEAR_MAJORITY = 0.75
 UNCERTAINTIES = ("error", "variance", "ivar", "snr")
 ROLES = ("wavelength", "flux", *UNCERTAINTIES, "mask", "good")
 """`mask` is non-zero for bad pixels, and `good` for good ones."""
@@ -77,3 +78,19 @@ def floats(name: str, data: Any) -> Array:
             return np.asarray(np.ma.filled(np.ma.asarray(data, float), np.nan))
     except (TypeError, ValueError) as error:
         raise LyakitError(f"The {name} must be numbers: {error}") from None
+
+
+def apply_mask(raw: RawSpectrum, mask: Array, label: str, sense_is_known: bool) -> None:
+    """In something called "mask", programs disagree on whether 1 is bad or good."""
+    marked = np.nan_to_num(mask, nan=1) != 0
+    if sense_is_known:
+        raw.bad = marked
+    elif max(marked.mean(), 1 - marked.mean()) >= CLEAR_MAJORITY:
+        raw.bad = marked if marked.mean() < 0.5 else ~marked
+        value = "non-zero" if marked.mean() < 0.5 else "zero"
+        raw.notes.append(f"The mask is taken to be {value} for bad pixels, which are the few.")
+    else:
+        raw.notes.append(
+            f"{label} is not applied: it marks {marked.mean():.0%} of the pixels, so its sense is "
+            f"unclear. Apply it with --column mask={label} (1 is bad) or good={label} (1 is good)."
+        )

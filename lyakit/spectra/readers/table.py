@@ -9,10 +9,9 @@ from lyakit.arrays import Array
 from lyakit.errors import LyakitError, unknown_name
 from lyakit.spectra.pixels import estimate_noise
 from lyakit.spectra.readers import names
-from lyakit.spectra.readers.raw import UNCERTAINTIES, RawSpectrum, standard_deviation
+from lyakit.spectra.readers.raw import UNCERTAINTIES, RawSpectrum, apply_mask, standard_deviation
 from lyakit.spectra.units import ANY_F_NU, parse_unit
 
-CLEAR_MAJORITY = 0.75
 F_NU = "erg / (s cm2 Hz)"
 
 
@@ -68,7 +67,9 @@ def spectrum_from(table: Table, chosen: Mapping[str, str | int]) -> RawSpectrum:
     if "good" in roles:
         raw.bad = table.column(roles["good"]) == 0
     if "mask" in roles:
-        _apply_mask(raw, table, roles["mask"], sense_is_known="mask" in chosen)
+        index = roles["mask"]
+        is_clear = "mask" in chosen or "mask" not in names.words_of(table.names[index])
+        apply_mask(raw, table.column(index), table.label(index), is_clear)
     return raw
 
 
@@ -166,20 +167,3 @@ def _scale_between(unit: str | None, kind: str, flux_unit: str | None) -> float:
         return 1.0
     own, theirs = parse_unit(unit), parse_unit(flux_unit)
     return float(own.to(theirs)) if None not in (own, theirs) and own.is_equivalent(theirs) else 1.0
-
-
-def _apply_mask(raw: RawSpectrum, table: Table, index: int, sense_is_known: bool) -> None:
-    """In a column called "mask", programs disagree on whether 1 is bad or good."""
-    marked = np.nan_to_num(table.column(index), nan=1) != 0
-    if sense_is_known or "mask" not in names.words_of(table.names[index]):
-        raw.bad = marked
-    elif max(marked.mean(), 1 - marked.mean()) >= CLEAR_MAJORITY:
-        raw.bad = marked if marked.mean() < 0.5 else ~marked
-        value = "non-zero" if marked.mean() < 0.5 else "zero"
-        raw.notes.append(f"The mask is taken to be {value} for bad pixels, which are the few.")
-    else:
-        label = table.label(index)
-        raw.notes.append(
-            f"{label} is not applied: it marks {marked.mean():.0%} of the pixels, so its sense is "
-            f"unclear. Apply it with --column mask={label} (1 is bad) or good={label} (1 is good)."
-        )

@@ -9,13 +9,10 @@ have loops of their own.
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import cast
-
-import numba
 
 from lyakit.arrays import Array
+from lyakit.compiling import compiled
 from lyakit.transfer.kernel.collisions import (
     look_up_scattering,
     scatter,
@@ -32,7 +29,6 @@ from lyakit.transfer.kernel.lanes import (
     IN_CORE,
     LANES,
     NOTHING,
-    OPTIONS,
     Lanes,
     inlined,
     local_velocity,
@@ -146,10 +142,7 @@ def _compile() -> Kernel:
         """
         return _propagate(x, fate, climb, medium, state[0]) + 0 * checksum
 
-    compiled = numba.njit(**OPTIONS)(propagate)
-    with suppress(RuntimeError):  # No writable folder: compile on every run.
-        compiled.enable_caching()
-    return cast(Kernel, compiled)
+    return compiled(propagate)
 
 
 propagate = _compile()

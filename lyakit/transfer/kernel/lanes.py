@@ -1,12 +1,12 @@
 """The photons in flight, as one array for each of their properties."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from lyakit.arrays import Array
+from lyakit.compiling import OPTIONS, Function
 from lyakit.transfer.medium import Medium
 from lyakit.transfer.octaves import MANTISSA_BITS
 from lyakit.transfer.scattering import VOIGT_BITS, VOIGT_END, VOIGT_SHIFT
@@ -35,14 +35,12 @@ LANE_STATE = np.dtype(
 
 Lanes = Any
 """A record of LANE_STATE."""
-OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True}
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def inlined(function: _Function) -> _Function:
+def inlined(function: Function) -> Function:
     # With no reference counting, handing tables from stage to stage is free.
     options: dict[str, Any] = OPTIONS | {"forceinline": True, "_nrt": False}
-    return cast(_Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(**options)(function))
 
 
 @inlined

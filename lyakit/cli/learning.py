@@ -1,0 +1,96 @@
+"""`lyakit train` and `lyakit diagnose`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import lyakit
+from lyakit.cli import options
+from lyakit.cli.fitting_options import Network
+
+VALIDATION_MOCKS = 400
+
+
+def train(
+    recipe: Annotated[Path, Argument(metavar="STUDY.toml", help="Names a fitter or an estimator.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE.nc", help="The network.  [default: STUDY.nc, here]"),
+    ] = None,
+    work: Annotated[
+        Path | None, Option(metavar="DIR", help="For checkpoints.  [default: FILE.build]")
+    ] = None,
+    workers: options.Workers = None,
+) -> None:
+    """Train a network. After a kill, the same command resumes."""
+    from lyakit.config import read_toml
+    from lyakit.neural.recipe import Recipe
+    from lyakit.studies.scores import format_scores
+    from lyakit.studies.teaching import Lesson
+
+    if output is None and (output := Path(recipe.with_suffix(".nc").name)).exists():
+        raise lyakit.LyakitError(f"{output} exists. Name it with -o to write over it.")
+    options.check_outputs(output, source=recipe)
+    if "estimator" in read_toml(recipe):
+        lesson = Lesson.read(recipe)
+        options.check_outputs(output, source=lesson.catalogue)
+        given: dict[str, Any] = {"reading": lesson.reading, "seed": lesson.seed, **lesson.options}
+        lyakit.train_estimator(lesson.estimator, lesson.catalogue, **given).save(output)
+        print(f"Wrote {output}")
+        return
+
+    plan, picture = Recipe.read(recipe), output.with_suffix(".validation.png")
+    lyakit.train_network(plan, output, work=work, workers=workers)
+    geometry = {"geometry": plan.geometry, "emulator": plan.emulator, "grid": plan.grid}
+    found = lyakit.diagnose(
+        plan.fitter, output, count=VALIDATION_MOCKS, chunk=None, progress=True, **geometry
+    )
+    lyakit.plot_validation(found, picture)
+    print(f"{format_scores(found.expand_dims('fitter'))}\n\nWrote {output} and {picture}")
+
+
+def diagnose(
+    output: options.Folder,
+    method: Annotated[str, Option(help="A fitter that is a network.")] = "npe",
+    network: Network = None,
+    geometry: Annotated[str, Option(help="The gas model.")] = options.DEFAULT_GEOMETRY,
+    emulator: options.Emulator = None,
+    grid: options.Grid = None,
+    quality: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE",
+            help="A key of a recipe's [[quality]], such as fwhm=0.5 or z=[0,4]. Repeatable.  "
+            "[default: those it was trained on]",
+        ),
+    ] = None,
+    count: Annotated[int, Option(help="How many mocks.")] = 1000,
+    chunk: Annotated[float, Option(metavar="Å", help="Rest width of each scrambled piece.")] = 1.0,
+    seed: Annotated[int, Option(help="For the mocks.")] = 1,
+) -> None:
+    """Draw a network's accuracy, coverage curves and feature importance."""
+    from lyakit import storage
+    from lyakit.studies.scores import format_scores
+
+    folder = storage.make_folder(output)
+    found = lyakit.diagnose(
+        method,
+        network,
+        quality=options.parse_options(quality or []),
+        count=count,
+        chunk=chunk,
+        seed=seed,
+        progress=True,
+        geometry=geometry,
+        emulator=emulator,
+        grid=grid,
+    )
+    storage.save(found, folder / "diagnosis.nc", "diagnosis", {"seed": seed, "network": network})
+    lyakit.plot_validation(found, folder / "validation.png")
+    lyakit.plot_importance(found, folder / "importance.png")
+    if found["coverage"].notnull().any():
+        lyakit.plot_coverage(found, folder / "coverage.png")
+    print(
+        f"{format_scores(found.expand_dims('fitter'))}\n\nWrote diagnosis.nc and figures in {folder}"
+    )

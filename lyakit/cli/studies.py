@@ -1,0 +1,108 @@
+"""The commands that work on many spectra: `batch`, `compare`, `benchmark` and `survey`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+import lyakit
+from lyakit.cli import options
+from lyakit.cli.fitting_options import Fitting
+from lyakit.cli.reading import Reading
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Study = Annotated[Path, Argument(metavar="STUDY.toml")]
+
+
+@options.with_groups
+def batch(
+    catalogue: Annotated[
+        Path, Argument(help="CSV, ECSV or FITS with a column `file`; or netCDF of many spectra.")
+    ],
+    output: options.Folder,
+    method: Annotated[str, Option(help="A fitter or a redshift estimator.")] = "mcmc",
+    z: Annotated[
+        float | None, Option("--z", "-z", "--redshift", help="For rows that have no guess.")
+    ] = None,
+    seed: options.Seed = None,
+    plots: Annotated[
+        bool, Option("--plots", "--plot", help="Draw each fit, in DIR/plots.")
+    ] = False,
+    samples: Annotated[
+        int | None, Option(help="Kept of each posterior.  [default: 1024; 48 of a network's]")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Discard results that were made with other options.")
+    ] = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    *,
+    fitting: Fitting,
+    reading: Reading,
+) -> None:
+    """Fit a whole catalogue. After a kill, the same command resumes.
+
+    The exit status is 1 if any spectrum failed.
+    """
+    result = lyakit.batch(
+        catalogue,
+        output,
+        method=method,
+        z=z,
+        seed=seed,
+        samples=samples,
+        plots=plots,
+        overwrite=overwrite,
+        workers=workers,
+        scheduler=scheduler,
+        **fitting.model_options()
+        | fitting.method_options()
+        | reading.options()
+        | reading.masking(),
+    )
+    print(result)
+    if result.failures:
+        raise Exit(1)
+
+
+def compare(
+    study: Study,
+    output: options.Folder,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Compare fitters, estimators and geometries on the same spectra."""
+    found = lyakit.compare(study, output, workers=workers, scheduler=scheduler)
+    _print_scores(found, output)
+
+
+def benchmark(
+    study: Study,
+    output: options.Folder,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Score methods on mocks, over a grid of resolution, pixel size and signal-to-noise."""
+    found = lyakit.benchmark(study, output, workers=workers, scheduler=scheduler)
+    _print_scores(found, output)
+
+
+def survey(
+    study: Study,
+    output: options.Folder,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """See what each redshift estimator does to a survey's clustering."""
+    from lyakit.survey.summary import format_survey
+
+    found = lyakit.run_survey(study, output, workers=workers, scheduler=scheduler)
+    print(f"{format_survey(found)}\n\nWrote {output / 'summary.json'}, survey.nc and the figures")
+
+
+def _print_scores(found: "xr.Dataset", folder: Path) -> None:
+    from lyakit.studies.scores import format_scores
+
+    print(f"{format_scores(found)}\n\nWrote {folder / 'report.html'}")

@@ -1,0 +1,110 @@
+"""Recipes and study files: TOML, checked in full before any work starts."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from os.path import expandvars
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from lyakit.errors import LyakitError
+from lyakit.storage import PathLike
+
+Source: TypeAlias = PathLike | Mapping[str, Any]
+"""A TOML file, or what it would hold."""
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder = Path((info.context or {}).get("folder", "."))
+    path = (folder / Path(expandvars(path)).expanduser()).absolute()
+    if not path.exists():
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+InputFile = Annotated[Path, AfterValidator(_beside_the_file)]
+"""A file that exists. A relative path starts from the TOML file's folder."""
+
+
+class Config(BaseModel):
+    """A table of settings that refuses keys it does not know."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given.keys() - cls.model_fields.keys() if isinstance(given, Mapping) else ():
+            nearest = get_close_matches(str(key), cls.model_fields, n=1, cutoff=0)[0]
+            raise ValueError(
+                f"unknown key {key!r}. Did you mean {nearest!r}? "
+                f"The keys are {', '.join(cls.model_fields)}"
+            )
+        return given
+
+    @classmethod
+    def read(cls, source: "Source | Self") -> Self:
+        """These settings from a TOML file, or from a dictionary of the same content."""
+        if isinstance(source, cls):
+            return source
+        name, folder, content = "A setting", Path(), source
+        if not isinstance(source, Mapping | Config):
+            name, folder, content = str(source), Path(source).expanduser().parent, read_toml(source)
+        try:
+            return cls.model_validate(content, context={"folder": folder})
+        except ValidationError as error:
+            faults = dict.fromkeys(map(_describe, error.errors()))
+            raise LyakitError(f"{name} is not valid. {' '.join(faults)}") from None
+
+
+class Named(Config):
+    """A plugin's part with its `options`, and a `label` for tables. A bare name will do."""
+
+    name: str
+    label: str | None = None
+    network: InputFile | None = None
+    options: dict[str, Any] = Field({})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_name(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        return validate({"name": given} if isinstance(given, str) else given)
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
+
+    def all_options(self) -> dict[str, Any]:
+        return self.options | ({"network": self.network} if self.network else {})
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LyakitError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def _describe(fault: Any) -> str:
+    place = ".".join(str(part + 1) if isinstance(part, int) else part for part in fault["loc"])
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{place}: {message}." if place else f"{message[0].upper()}{message[1:]}."
+
+
+def fingerprint(content: Any) -> str:
+    """A short name that changes with `content`, which is anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[
+        :12
+    ]

@@ -1,0 +1,26 @@
+"""How recipes and studies name a geometry."""
+
+from functools import lru_cache
+from typing import Any
+
+from lyakit.config import Config, InputFile
+from lyakit.interfaces.geometry import Geometry
+from lyakit.registry import installed, load_geometry
+
+
+class UsesGeometry(Config):
+    """`emulator` and `grid` are files for a geometry that takes one."""
+
+    geometry: str = "thin-shell"
+    emulator: InputFile | None = None
+    grid: InputFile | None = None
+
+    def load_geometry(self) -> Geometry:
+        files = [(name, path) for name in ("emulator", "grid") if (path := getattr(self, name))]
+        stamps = tuple(path.stat().st_mtime_ns for _, path in files)
+        return _geometry(self.geometry, tuple(files), stamps, tuple(installed().parts))
+
+
+@lru_cache(maxsize=8)
+def _geometry(name: str, files: tuple[Any, ...], *_to_be_current: Any) -> Geometry:
+    return load_geometry(name, **dict(files))

@@ -1,0 +1,76 @@
+"""A network of one hidden layer that learns one number from a sample, and its own error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lyakit import storage
+from lyakit.arrays import Array
+from lyakit.errors import LyakitError
+from lyakit.networks.perceptron import Perceptron
+from lyakit.networks.training import Schedule, compiled, from_keras, keras_perceptron, shuffled
+
+HELD_OUT, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.15, 20, 5000
+ROUNDS, PASSES = 16, 150
+STEPS = 640, 4800
+"""The fewest and the most."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """`errors` are truth less prediction, in order, for examples that it did not train on."""
+
+    perceptron: Perceptron
+    errors: Array
+    about: dict[str, Any]
+
+    @classmethod
+    def fit(
+        cls, inputs: Array, targets: Array, width: int, seed: int, about: dict[str, Any]
+    ) -> "Regression":
+        """Train with Keras on inputs of order one, keeping the round that generalises best."""
+        order = np.random.default_rng(seed).permutation(len(inputs))
+        count = int(np.clip(HELD_OUT * len(inputs), FEWEST_HELD_OUT, MOST_HELD_OUT))
+        held, used = order[:count], order[count:]
+        centre, mean, spread = inputs.mean(axis=0), targets.mean(), targets.std() + 1e-9
+        examples = inputs[used] - centre, ((targets[used, None] - mean) / spread).astype(np.float32)
+        batch = int(np.clip(used.size // 8, 16, 256))
+        steps = int(np.clip(PASSES * used.size / batch, *STEPS)) // ROUNDS
+        schedule = Schedule(
+            width=width, depth=1, steps=steps * ROUNDS, learning_rate=0.02, optimizer="soap"
+        )
+        model = keras_perceptron(inputs.shape[1], 1, schedule, seed)
+        compiled(model, "huber", schedule)
+
+        candidates = []
+        for number in range(ROUNDS):
+            rows = shuffled(examples, steps * batch, [seed, number])
+            model.fit(*rows, batch, shuffle=False, verbose=0)
+            (weights, biases), last = from_keras(model).layers
+            network = Perceptron(((weights, biases - centre @ weights), last))
+            network = network.followed_by(np.array([[spread]]), np.array([mean]))
+            candidates.append(
+                cls(network, np.sort(targets[held] - network(inputs[held])[:, 0]), about)
+            )
+        return min(candidates, key=lambda candidate: np.nan_to_num(candidate.errors.std(), nan=1e9))
+
+    def __call__(self, inputs: Array) -> Array:
+        return self.perceptron(inputs)[:, 0].astype(float)
+
+    def error_quantiles(self, count: int) -> Array:
+        """Evenly spaced, about a median of zero."""
+        quantiles = np.quantile(self.errors, (np.arange(count) + 0.5) / count, method="weibull")
+        return np.asarray(quantiles - np.median(quantiles))
+
+    def save(self, path: storage.PathLike) -> None:
+        dataset = self.perceptron.to_dataset("network").assign(errors=("example", self.errors))
+        storage.save(dataset, path, "estimator", self.about)
+
+    @classmethod
+    def load(cls, path: storage.PathLike, method: str) -> "Regression":
+        """`method` is the estimator that wants it, which must be the one in `about`."""
+        dataset, about = storage.load(path, "estimator")
+        if about["method"] != method:
+            raise LyakitError(f"{path} is a network for {about['method']}, not for {method}.")
+        return cls(Perceptron.from_dataset(dataset, "network"), dataset["errors"].values, about)

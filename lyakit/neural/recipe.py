@@ -1,0 +1,26 @@
+"""What `lyakit train` reads: which network to train, and on which mocks."""
+
+from pydantic import Field
+
+from lyakit.inference.geometry_choice import UsesGeometry
+from lyakit.networks.training import Schedule
+from lyakit.spectra.quality import Quality
+
+
+class Recipe(UsesGeometry):
+    """
+    Attributes:
+        fitter: the name of a fitter that is a network.
+        ranges: bounds by parameter, in place of those of its default prior.
+        quality: the spectra that the network is for.
+        rough: the share of mocks that depart from the model as real galaxies do.
+        reuse: how many times each mock is trained on.
+    """
+
+    fitter: str
+    seed: int = Field(1, ge=0)
+    ranges: dict[str, tuple[float, float]] = Field({})
+    quality: list[Quality] = Field(min_length=1)
+    rough: float = Field(0.3, ge=0, le=1)
+    reuse: int = Field(2, ge=1, le=16)
+    network: Schedule = Schedule()

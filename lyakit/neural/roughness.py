@@ -1,0 +1,56 @@
+"""Ways in which a real galaxy departs from any model, so that a network learns to bear them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from lyakit.arrays import Array
+from lyakit.interfaces.degrader import Batch, Degrader, Stage
+from lyakit.spectra.quality import log_uniform
+
+SECOND_COMPONENT = 0.35
+"""The most that another line adds, relative to the peak."""
+RIPPLE = 0.02, 0.3
+TROUGH_WIDTH, ABSORBER_WIDTH = (0.3, 6.0), (0.05, 1.0)
+"""Rest Å."""
+
+
+class Roughness(Degrader):
+    """A second line, a damped trough, interstellar absorption lines and a smooth ripple."""
+
+    name = "roughness"
+    stage = Stage.REST_FRAME
+
+    def prepare(self, spectrum: xr.Dataset) -> Callable[[Batch], Batch]:
+        return _roughen
+
+
+def _roughen(batch: Batch) -> Batch:
+    rng, flux = batch.rng, batch.flux
+    if rng is None:
+        return batch
+    offsets = (batch.edges[1:] + batch.edges[:-1]) / 2
+    column = len(flux), 1
+
+    def sometimes() -> Array:
+        return np.asarray(rng.random(column) * (rng.random(column) < 0.5))
+
+    continuum = (flux[:, :1] + flux[:, -1:]) / 2
+    line = np.maximum(flux - continuum, 0)
+    height = line.max(axis=1, keepdims=True) + 1e-9
+    other = np.roll(line / height, 1, axis=0) * height * SECOND_COMPONENT * sometimes()
+    wing = (log_uniform(TROUGH_WIDTH, rng, column) / (abs(offsets) + 0.01)) ** 2
+    flux = flux + other - (flux - line) * sometimes() * (1 - np.exp(-np.minimum(wing, 30)))
+    for _ in range(2):
+        distance = (offsets - rng.uniform(-20, 20, column)) / log_uniform(
+            ABSORBER_WIDTH, rng, column
+        )
+        flux *= 1 - sometimes() * np.exp(-np.minimum(distance**2 / 2, 30))
+
+    # Ripples lengthen away from line centre, as a line's own features do.
+    knots = np.arange(-4.2, 4.2, 0.25)[:, None]
+    bumps = np.exp(-np.minimum(((np.arcsinh(offsets) - knots) / 0.2) ** 2 / 2, 30))
+    ripple = log_uniform(RIPPLE, rng, column) * rng.standard_normal((len(flux), knots.size))
+    return replace(batch, flux=(flux * np.exp(ripple @ bumps)).astype(np.float32))

@@ -1,0 +1,106 @@
+"""`lyakit train`: from a recipe to a network's file, resumable after a kill."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from lyakit import storage
+from lyakit.config import Source, fingerprint
+from lyakit.errors import LyakitError
+from lyakit.inference.model import Model
+from lyakit.networks.training import Examples, keras_perceptron, shuffled, train
+from lyakit.neural.fitter import NetworkFitter
+from lyakit.neural.network import Network, signature_of
+from lyakit.neural.recipe import Recipe
+from lyakit.neural.stream import GROUP, MockStream
+from lyakit.parallel import map_in_threads
+from lyakit.registry import load_fitter
+
+RAREST_LINE = 0.01
+"""The least share of mocks that must show a line."""
+
+
+def train_network(
+    recipe: Source,
+    output: storage.PathLike,
+    *,
+    work: storage.PathLike | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Path:
+    """Train a network on streamed mocks, write it, and return its path.
+
+    Args:
+        recipe: a TOML file, or a dictionary of the same content.
+        output: the netCDF file to write.
+        work: the folder for checkpoints; by default `output` with the suffix `.build`. The same
+            call resumes from it. Work from another recipe is kept apart, never reused.
+        workers: threads that make mocks; by default, all cores.
+        progress: whether to report progress on standard error.
+    """
+    plan, output = Recipe.read(recipe), storage.check_writable(output)
+    if output.suffix != ".nc":
+        raise LyakitError(f"A network is a netCDF file: end {output} in .nc.")
+    fitter = load_fitter(plan.fitter)
+    if not isinstance(fitter, NetworkFitter):
+        raise LyakitError(f"The fitter {plan.fitter!r} is not a network, so it needs no training.")
+    if not fitter.learns_igm and any(quality.igm for quality in plan.quality):
+        raise LyakitError(f"{fitter.name} ignores the IGM. Take igm out of the recipe.")
+    geometry = plan.load_geometry()
+    priors = fitter.training_priors(geometry, plan.ranges)
+    signature = signature_of(geometry, priors).round(4).tolist()
+    models = (
+        Model.assemble(geometry, z, "mean" if q.igm else "none") for q in plan.quality for z in q.z
+    )
+    names = list({p.name: None for model in models for p in model.parameters})
+    stream = MockStream(plan.quality, geometry, priors, plan.rough, fitter.learns_continuum)
+
+    def examples_of(seed: list[int]) -> Examples:
+        mocks = stream.mocks(seed)
+        if not mocks.z.size:
+            return np.empty((0, 0)), np.empty((0, 0))
+        return fitter.inputs(mocks.cutouts).astype(np.float32), mocks.truth(names)
+
+    @lru_cache(maxsize=plan.reuse)
+    def fresh(number: int, wanted: int) -> Examples:
+        seeds = ([plan.seed, number, index] for index in count())
+        inputs, truth = _gather(map_in_threads(examples_of, seeds, workers), wanted)
+        return inputs, fitter.targets(truth).astype(np.float32)
+
+    def examples(size: int, number: int) -> Examples:
+        """A mock is used once in each of several rounds."""
+        shares = [fresh(number + later, -(-size // plan.reuse)) for later in range(plan.reuse)]
+        inputs, targets = map(np.concatenate, zip(*shares, strict=True))
+        return shuffled((inputs, targets), size, [plan.seed, number])
+
+    width = fresh(0, 1)[0].shape[1]
+    model = keras_perceptron(width, fitter.outputs(len(names) + 1), plan.network, plan.seed)
+    settings = plan.model_dump(mode="json", exclude={"emulator", "grid"})
+    stage = f"training-{fingerprint([settings, signature, storage.versions()['lyakit']])}"
+    folder = storage.make_folder(Path(work or output.with_suffix(".build")) / stage)
+    perceptron, history = train(
+        model,
+        fitter.loss(len(names) + 1),
+        examples,
+        plan.network,
+        checkpoint=folder / f"{fitter.network_kind}.npz",
+        progress=progress,
+    )
+    about = fitter.network_kind, geometry.name, names, plan.ranges, plan.quality, signature
+    Network(*about, perceptron, history, {"recipe": settings}).save(output)
+    return output
+
+
+def _gather(groups: Iterator[Examples], wanted: int) -> Examples:
+    kept, total = [], 0
+    for tried, (inputs, targets) in enumerate(groups, 1):
+        total += len(inputs)
+        kept += [(inputs, targets)] if len(inputs) else []
+        if total >= wanted:
+            break
+        if tried > 100 and total < RAREST_LINE * tried * GROUP:
+            raise LyakitError("Hardly any of the recipe's mocks show a line. Raise their snr.")
+    return np.concatenate([x for x, _ in kept]), np.concatenate([y for _, y in kept])

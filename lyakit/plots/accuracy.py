@@ -1,0 +1,116 @@
+"""Figures of methods against the truth."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from lyakit.arrays import Array
+from lyakit.plots.figures import BLUE, GREY, finished, legend, literal, panels, style
+from lyakit.storage import PathLike
+
+
+def scored_label(found: xr.Dataset, name: str, prefix: str = "") -> str:
+    """Of a parameter's errors, with their unit."""
+    about = found["parameter"].sel(parameter=name)
+    unit = f" ({about['unit'].item()})" if about["unit"].item() else ""
+    return literal(f"{prefix}{'log ' * bool(about['is_log'])}{name}{unit}")
+
+
+def known(array: xr.DataArray) -> list[str]:
+    """The parameters for which `array` has any value."""
+    present = array.notnull().any([dim for dim in array.dims if dim != "parameter"])
+    return list(array["parameter"].values[present.values])
+
+
+def plot_errors(found: xr.Dataset) -> Figure:
+    """The distribution of each method's errors (zELDA paper, Fig. 16)."""
+    names = known(found["error"])
+    figure, grid = panels(len(names))
+    for axes, name in zip(grid, names, strict=True):
+        errors = found["error"].sel(parameter=name)
+        reach = float(np.nanpercentile(abs(errors), 98)) + 1e-9
+        bins = np.linspace(-reach, reach, int(np.clip(found.sizes["spectrum"] ** 0.5 * 2, 11, 41)))
+        for index, row in enumerate(errors.values):
+            if np.isfinite(row).any():
+                counts = np.histogram(np.clip(row[np.isfinite(row)], -reach, reach), bins)[0]
+                axes.stairs(counts / counts.sum(), bins, **style(index), linewidth=1.3)
+        axes.axvline(0, color=GREY, linewidth=0.7)
+        axes.set(xlabel=scored_label(found, name, "Error in "), ylabel="Share of spectra")
+    legend(figure, found["fitter"].values)
+    return figure
+
+
+def plot_coverage(found: xr.Dataset, path: PathLike | None = None) -> Figure:
+    """How often intervals hold the truth (zELDA paper, Fig. 9), with the range over any grid."""
+    coverage = found["coverage"]
+    coverage = coverage if "fitter" in coverage.dims else coverage.expand_dims("fitter")
+    names, levels = known(coverage), coverage["level"].values
+    figure, grid = panels(len(names))
+    for axes, name in zip(grid, names, strict=True):
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.7)
+        for index, curves in enumerate(
+            coverage.sel(parameter=name).transpose("fitter", ..., "level")
+        ):
+            rows = curves.values.reshape(-1, levels.size)
+            if (rows := rows[np.isfinite(rows).all(axis=1)]).size:
+                axes.plot(levels, rows.mean(axis=0), **style(index))
+                band = rows.min(axis=0), rows.max(axis=0)
+                axes.fill_between(
+                    levels, *band, color=style(index)["color"], alpha=0.15, linewidth=0
+                )
+        axes.set(xlabel="Interval's probability", ylabel="Share that hold the truth")
+        axes.set(title=literal(name), xlim=(0, 1), ylim=(0, 1))
+    legend(figure, coverage["fitter"].values)
+    return finished(figure, path)
+
+
+def plot_validation(found: xr.Dataset, path: PathLike | None = None) -> Figure:
+    """A network's training loss, its answers against the truth (Fig. 7), and its coverage."""
+    names = known(found["error"])
+    figure, (loss, coverage, *grid) = panels(len(names) + 2, columns=4)
+    loss.plot(found["step"], found["loss"], color=BLUE, marker="." * (found.sizes["step"] < 30))
+    loss.set(xlabel="Training step", ylabel="Loss")
+    coverage.plot([0, 1], [0, 1], color=GREY, linewidth=0.7)
+    for index, name in enumerate(known(found["coverage"])):
+        curve = found["coverage"].sel(parameter=name)
+        coverage.plot(found["level"], curve, label=literal(name), **style(index))
+    coverage.set(xlabel="Interval's probability", ylabel="Share that hold the truth")
+    if known(found["coverage"]):
+        coverage.legend(fontsize="x-small", frameon=False)
+    else:
+        coverage.text(0.05, 0.85, "It gives no errors")
+    for axes, name in zip(grid, names, strict=True):
+        one = found.sel(parameter=name)
+        truth = shown(one["truth"])
+        axes.plot(truth, one["error"], ".", color=BLUE, markersize=2.5, alpha=0.5, rasterized=True)
+        axes.axhline(0, color=GREY, linewidth=0.7)
+        axes.set(xlabel=literal(f"True {'log ' * bool(one['is_log'])}{name}"))
+        axes.set(ylabel=scored_label(found, name, "Error in "))
+        axes.set_title(f"Scatter {float(one['scatter']):.2f}", size="medium")
+    return finished(figure, path)
+
+
+def plot_importance(found: xr.Dataset, path: PathLike | None = None) -> Figure:
+    """What a network relies on (zELDA paper, Fig. 10), over the stack of the mocks."""
+    names = known(found["importance"])
+    figure, grid = panels(len(names), width=3.2)
+    low, middle, high = found["stack"].values
+    for axes, name in zip(grid, names, strict=True):
+        one = found.sel(parameter=name)
+        top = max(float(one["importance"].max()), 0.05)
+        axes.fill_between(found["profile_offset"], top * low, top * high, color="0.9", linewidth=0)
+        axes.plot(found["profile_offset"], top * middle, color="0.7", linewidth=0.7)
+        axes.step(found["offset"], one["importance"], where="mid", color=BLUE)
+        axes.axhline(0, color=GREY, linewidth=0.7)
+        scalars = zip(found["scalar"].values, one["scalar_importance"].values, strict=True)
+        text = "\n".join(f"{scalar} {value:.2f}" for scalar, value in scalars)
+        axes.text(0.03, 0.96, text, transform=axes.transAxes, va="top", size="small")
+        axes.set(
+            title=literal(name), xlabel="Rest Å from line centre", ylabel="Growth of the scatter"
+        )
+    return finished(figure, path)
+
+
+def shown(values: xr.DataArray) -> Array:
+    """One parameter's values, as logarithms if that is how they are scored."""
+    return np.log10(np.maximum(abs(values.values), 1e-30)) if values["is_log"] else values.values

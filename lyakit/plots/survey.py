@@ -1,0 +1,159 @@
+"""The figures of a survey study. Their numbers are those of Gurung-López et al. (2021)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lyakit.constants import LYA
+from lyakit.plots.figures import BLUE, DATA, GREY, legend, literal, panels, style
+
+SEPARATION = "s (Mpc/h)"
+OFFSET = "Rest Å from line centre"
+
+
+def _by_quality(found: xr.Dataset) -> tuple[Figure, Iterator[tuple[Axes, xr.Dataset]]]:
+    count = found.sizes["quality"]
+    figure, grid = panels(count, width=5 if count == 1 else 3.5, height=3.2 if count == 1 else 2.7)
+    legend(figure, found["estimator"].values)
+    for axes, quality in zip(grid, found["quality"].values, strict=True):
+        axes.set_title(quality, size="medium")
+    return figure, ((axes, found.isel(quality=index)) for index, axes in enumerate(grid))
+
+
+def plot_stacks(found: xr.Dataset) -> Figure:
+    """The stack with its bands, then split by terciles of each property (Figs. 1 to 3)."""
+    names = found["property"].values if "property" in found.coords else []
+    figure, (whole, *grid) = panels(1 + len(names), width=3.2)
+    offset, bands = found["wavelength"] - LYA, found["stack"].values
+    for low, high, label in ((0, -1, "90%"), (1, -2, "68%")):
+        alpha = 0.15 * (1 + low)
+        whole.fill_between(
+            offset, bands[low], bands[high], color=BLUE, alpha=alpha, lw=0, label=label
+        )
+    whole.plot(offset, bands[2], color=BLUE, label="Median")
+    whole.plot(
+        offset, found["stack_before_igm"].sel(percentile=50), "--", color=DATA, label="No IGM"
+    )
+    for axes, name in zip(grid, names, strict=True):
+        for index, curve in enumerate(found["split_stack"].sel(property=name, percentile=50)):
+            axes.plot(offset, curve, label=curve["tercile"].item(), **style(index))
+        axes.set_title(literal(name), size="medium")
+    for axes in (whole, *grid):
+        axes.set(xlabel=OFFSET, ylabel="Profile (Å⁻¹)", xlim=(-4, 8))
+        axes.legend(fontsize="small", frameon=False)
+    return figure
+
+
+def plot_distributions(found: xr.Dataset) -> Figure:
+    """Of each estimator's error (Figs. 5 and 11)."""
+    figure, qualities = _by_quality(found)
+    for axes, one in qualities:
+        for index, row in enumerate(one["distribution"]):
+            axes.plot(one["error"], row, **style(index))
+        axes.set(xlabel="Assigned less true Lyα (rest Å)", ylabel="Probability (Å⁻¹)")
+        axes.set(yscale="log", xlim=(-4, 5), ylim=(3e-3, 30))
+    return figure
+
+
+def plot_learning(found: xr.Dataset) -> Figure:
+    """Scatter against the size of the training sample; flat for other methods (Figs. 4 and 15)."""
+    figure, qualities = _by_quality(found)
+    for axes, one in qualities:
+        for index, runs in enumerate(one["learning"].values):
+            if np.isnan(runs).all():
+                axes.axhline(one["sigma"].values[index], linewidth=0.9, **style(index))
+                continue
+            low, middle, high = np.percentile(runs, [16, 50, 84], axis=1)
+            axes.plot(one["size"], middle, marker="o", markersize=4, **style(index))
+            axes.fill_between(one["size"], low, high, color=style(index)["color"], alpha=0.2, lw=0)
+        axes.set(xlabel="Galaxies trained on", ylabel="Scatter (rest Å)", xscale="log")
+        axes.set_ylim(bottom=0)
+    return figure
+
+
+def plot_damping(found: xr.Dataset) -> Figure:
+    """Measured in the box, as points, and predicted from the errors, as lines (Fig. 6)."""
+    figure, qualities = _by_quality(found)
+    for axes, one in qualities:
+        for index in range(one.sizes["estimator"]):
+            axes.plot(one["k"], one["predicted_damping"][index], **style(index))
+            axes.plot(one["k"], one["measured_damping"][index], ".", color=style(index)["color"])
+        axes.set(xlabel=r"$k_\parallel$ (h/Mpc)", ylabel="Damping of P(k)", ylim=(-0.1, 1.15))
+        axes.text(
+            0.03, 0.04, "Points: measured\nLines: predicted", transform=axes.transAxes, size=8
+        )
+    return figure
+
+
+def plot_correlation(found: xr.Dataset) -> Figure:
+    """ξ across and along the line of sight, at the first quality (Fig. 7)."""
+    one = found.isel(quality=0).sel(r_perp=slice(12), pi=slice(12))
+    figure, grid = panels(one.sizes["estimator"], width=2.8, height=2.8)
+    levels = 10**-0.6, 1.0
+    for axes, xi in zip(grid, one["xi"], strict=True):
+        logarithm = np.log10(np.maximum(xi.values.T, 0.01))
+        image = axes.pcolormesh(
+            one["r_perp"], one["pi"], logarithm, vmin=-1.5, vmax=1, cmap="cividis"
+        )
+        for values, dashes in ((one["true_xi"], "solid"), (xi, "dashed")):
+            if min(values.shape) > 1 and values.max() > levels[0]:
+                axes.contour(
+                    one["r_perp"], one["pi"], values.T, levels, colors="w", linestyles=dashes
+                )
+        axes.set(xlabel=r"$r_\perp$ (Mpc/h)", ylabel=r"$\pi$ (Mpc/h)", aspect=1)
+        axes.set_title(literal(xi["estimator"].item()), size="medium")
+    figure.colorbar(image, ax=grid, label="log ξ", shrink=0.8)
+    figure.suptitle(
+        f"{one['quality'].item()}; contours at ξ = 0.25 and 1, solid if true", size="medium"
+    )
+    return figure
+
+
+def plot_monopole(found: xr.Dataset) -> Figure:
+    """Over the true one (Figs. 8 and 12)."""
+    figure, qualities = _by_quality(found)
+    for axes, one in qualities:
+        axes.axhspan(0.98, 1.02, color="0.9", linewidth=0)
+        for index, row in enumerate(one["monopole"]):
+            axes.plot(one["s"], row / one["true_monopole"], **style(index))
+        axes.set(
+            xlabel=SEPARATION, ylabel="Monopole over the true one", xscale="log", ylim=(0.2, 1.3)
+        )
+    return figure
+
+
+def plot_quadrupole(found: xr.Dataset) -> Figure:
+    """With the true one in black and, faintly, that of galaxies at rest (Figs. 9 and 13)."""
+    figure, qualities = _by_quality(found)
+    for axes, one in qualities:
+        s = one["s"]
+        axes.axhline(0, color=GREY, linewidth=0.7)
+        axes.plot(s, s**2 * one["true_quadrupole"], color="black", linewidth=2.5, label="True")
+        for index, row in enumerate(one["quadrupole"]):
+            axes.plot(s, s**2 * row, **style(index))
+        for index, row in enumerate(one.get("quadrupole_at_rest", [])):
+            axes.plot(s, s**2 * row, alpha=0.35, **style(index))
+        axes.set(xlabel=SEPARATION, ylabel="s² × quadrupole (Mpc/h)²")
+        axes.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def plot_convergence(found: xr.Dataset) -> Figure:
+    """The scale from which clustering can be trusted, against the scatter (Fig. 14)."""
+    figure, grid = panels(2, width=3.4, height=3)
+    for axes, name in zip(grid, ("monopole", "quadrupole"), strict=True):
+        sigma, scale = found["sigma"].values, found[f"{name}_scale"].values
+        for index in range(found.sizes["estimator"]):
+            axes.plot(
+                sigma[:, index], scale[:, index], "o", color=style(index)["color"], markersize=5
+            )
+        if (known := np.isfinite(scale)).any():
+            slope = sigma[known] @ scale[known] / (sigma[known] @ sigma[known])
+            axes.axline((0, 0), slope=slope, color=GREY, lw=0.8, label=f"{slope:.1f} Mpc/h per Å")
+            axes.legend(frameon=False, fontsize="small")
+        axes.set(xlabel="Scatter (rest Å)", ylabel=f"The {name} converges (Mpc/h)")
+    legend(figure, found["estimator"].values)
+    return figure

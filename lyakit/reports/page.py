@@ -1,0 +1,74 @@
+"""A report as one HTML file, with its figures inside it and no script."""
+
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jinja2 import Environment
+from matplotlib.figure import Figure
+
+from lyakit import storage
+from lyakit.spreadsheet import write_csv
+
+MOST_ROWS = 500
+COVERAGE_LEVELS = (0.68, 0.95)
+
+
+class Section(NamedTuple):
+    heading: str
+    text: str
+    table: pd.DataFrame | None = None
+    figures: Sequence[Figure] = ()
+
+
+def write_page(dataset: xr.Dataset, sections: Sequence[Section], path: Path) -> None:
+    environment = Environment(autoescape=True, trim_blocks=True)
+    environment.filters |= {"number": _number, "png": _png}
+    page = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8")).render(
+        title=dataset.attrs["title"],
+        sections=sections,
+        most_rows=MOST_ROWS,
+        provenance=json.dumps(
+            json.loads(dataset.attrs["lyakit_metadata"]), indent=1, ensure_ascii=False
+        ),
+    )
+    with storage.replacing(path) as temporary:
+        temporary.write_text(page, "utf-8")
+
+
+def as_table(dataset: xr.Dataset, dims: Sequence[str], needing: str | None = None) -> pd.DataFrame:
+    """A row for each combination of `dims`, but for those in which `needing` is NaN."""
+    table = dataset.drop_vars("is_log", errors="ignore").to_dataframe(list(dims)).reset_index()
+    first = [*dims, *(name for name in ("name", "unit") if name in table)]
+    table = table[[*first, *(name for name in table if name not in first)]]
+    table = table.rename(columns={"fitter": "method", "other_fitter": "other_method"})
+    return table.dropna(subset=needing) if needing else table
+
+
+def accuracy_of(dataset: xr.Dataset) -> xr.Dataset:
+    coverage = {
+        f"coverage_{100 * level:.0f}": dataset["coverage"].sel(level=level, drop=True)
+        for level in COVERAGE_LEVELS
+    }
+    return dataset[["bias", "scatter", "rms", "median_error"]].assign(coverage)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    write_csv(path, list(table), table.itertuples(index=False))
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, int | np.integer):
+        return str(value)
+    return "" if np.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _png(figure: Figure) -> str:
+    figure.savefig(image := BytesIO(), format="png", dpi=130)
+    return b64encode(image.getvalue()).decode()

@@ -1,0 +1,42 @@
+"""The files of `lyakit survey`."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from lyakit import storage
+from lyakit.plots import survey as plots
+from lyakit.plots.figures import finished
+from lyakit.reports.page import as_table, write_table
+from lyakit.survey.summary import FIGURES
+
+MOST_PANELS = 12
+
+
+def write_survey(found: xr.Dataset, folder: Path) -> None:
+    storage.write(found, folder / "survey.nc")
+    table = as_table(found[[name for name in FIGURES if name in found]], ["quality", "estimator"])
+    write_table(table, folder / "table.csv")
+
+    def having(name: str) -> xr.Dataset | None:
+        """The first qualities at which `name` was measured."""
+        if name not in found:
+            return None
+        measured = found[name].notnull().any([d for d in found[name].dims if d != "quality"])
+        return found.isel(quality=measured.values).isel(quality=slice(MOST_PANELS))
+
+    figures = {
+        "stacks": (plots.plot_stacks, found),
+        "errors": (plots.plot_distributions, having("distribution")),
+        "learning": (plots.plot_learning, having("learning")),
+        "damping": (plots.plot_damping, having("monopole")),
+        "correlation": (plots.plot_correlation, having("monopole")),
+        "monopole": (plots.plot_monopole, having("monopole")),
+        "quadrupole": (plots.plot_quadrupole, having("monopole")),
+        "convergence": (plots.plot_convergence, found if "monopole" in found else None),
+    }
+    for name, (plot, data) in figures.items():
+        if data is None:
+            (folder / f"{name}.png").unlink(missing_ok=True)  # That of another study would mislead.
+        else:
+            finished(plot(data), folder / f"{name}.png")

@@ -1,0 +1,24 @@
+"""CSV in which text stays text when a spreadsheet opens it."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from lyakit import storage
+from lyakit.spectra.readers.cells import is_number
+
+
+def write_csv(path: storage.PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with storage.replacing(path) as temporary, temporary.open("w", -1, "utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}" if value == value else ""
+    text = str(value)
+    # A spreadsheet would run these as a formula.
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text)
+    return f"'{text}" if is_formula or text.startswith(("\t", "\r")) else text

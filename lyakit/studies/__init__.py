@@ -1,0 +1,1 @@
+"""Many spectra at once: batches, comparisons of methods, benchmarks, and their reports."""

@@ -1,0 +1,65 @@
+"""A finished batch as a table and as netCDF, each written a slice at a time."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lyakit import storage
+from lyakit.arrays import Array
+from lyakit.spreadsheet import write_csv
+from lyakit.studies.journal import Journal
+from lyakit.studies.sources import Source
+
+TABLE, SAMPLES = "results.csv", "results.nc"
+ROWS_AT_ONCE = 2000
+
+
+def write_results(journal: Journal, source: Source, folder: Path, about: Mapping[str, Any]) -> None:
+    import netCDF4
+
+    quantities = journal.quantities()
+    own = ["name", *journal.read(slice(0, 1), quantities)[0]]
+    plain = [re.sub(r"\W+", "_", name, flags=re.ASCII)[:200] for name in source.carried]
+    variables = [*own, *_distinct([f"input_{name}" for name in plain], ())]
+
+    def rows(file: Any) -> Iterator[tuple[Any, ...]]:
+        for start in range(0, len(source), ROWS_AT_ONCE):
+            part = slice(start, min(start + ROWS_AT_ONCE, len(source)))
+            table, samples = journal.read(part, quantities)
+            given = (np.asarray(column[part]) for column in source.carried.values())
+            columns = [np.array(source.names[part], object), *table.values(), *given]
+            for name, array in (dict(zip(variables, columns, strict=True)) | samples).items():
+                _put(file, name, part, array, journal.labels.get(re.sub(r"_p\d\d$", "", name), {}))
+            yield from zip(*(column.tolist() for column in columns), strict=True)
+
+    with storage.replacing(folder / SAMPLES) as path, netCDF4.Dataset(path, "w") as file:
+        file.setncatts(storage.header("batch", about))
+        file.createDimension("spectrum", len(source))
+        write_csv(folder / TABLE, [*own, *_distinct(source.carried, own)], rows(file))
+
+
+def _put(file: Any, name: str, part: slice, array: Array, attrs: Mapping[str, Any]) -> None:
+    is_number = array.dtype.kind in "fiu"
+    if array.ndim == 2 and "sample" not in file.dimensions:
+        file.createDimension("sample", array.shape[1])
+    if name not in file.variables:
+        dims, fill = (
+            ("spectrum", "sample")[: array.ndim],
+            np.nan if array.dtype.kind == "f" else None,
+        )
+        file.createVariable(name, array.dtype if is_number else str, dims, fill_value=fill)
+        file[name].setncatts(attrs)
+    file[name][part] = array if is_number else array.astype(str).astype(object)
+
+
+def _distinct(names: Collection[str], taken: Collection[str]) -> list[str]:
+    """The catalogue's column names, prefixed where they would repeat another."""
+    found: list[str] = []
+    for name in names:
+        while name in taken or name in found:
+            name = f"input_{name}"
+        found.append(name)
+    return found

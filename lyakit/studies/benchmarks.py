@@ -1,0 +1,114 @@
+"""`lyakit.benchmark`: methods over a grid of spectral quality (zELDA paper, §3.2 and §4.2)."""
+
+from collections import defaultdict
+from functools import partial
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from pydantic import model_validator
+
+from lyakit import storage
+from lyakit.cluster import Cluster
+from lyakit.config import Config, Source
+from lyakit.errors import LyakitError
+from lyakit.spectra.quality import Numbers, Quality, Span
+from lyakit.studies import scores
+from lyakit.studies.cases import Case
+from lyakit.studies.mocks import Galaxies
+from lyakit.studies.trials import Study, Trial
+
+MOST_FITS = 10**7
+UNITS = {"fwhm": "Angstrom", "pixel": "Angstrom"}
+
+
+class Mocks(Galaxies):
+    z: Span = (0.001, 4.0)
+    igm: bool = False
+
+
+class Grid(Config):
+    """`fwhm` and `pixel` are observed Å; `snr` is that of the brightest pixel."""
+
+    fwhm: Numbers | None = None
+    resolution: Numbers | None = None
+    pixel: Numbers
+    snr: Numbers
+
+    @model_validator(mode="after")
+    def _one_width(self) -> Self:
+        if (self.fwhm is None) == (self.resolution is None):
+            raise ValueError("give either fwhm or resolution")
+        return self
+
+
+class Benchmark(Study):
+    mocks: Mocks = Mocks()
+    grid: Grid
+
+
+def benchmark(
+    study: Source,
+    output: storage.PathLike | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run every method of a study on the same seeded mocks, at each quality of a grid.
+
+    Args:
+        study: a TOML file, or a dictionary of the same content.
+        output: a folder for `benchmark.nc`, `benchmark.csv` and `report.html`.
+        workers, scheduler: how many local processes, or the address of a Dask scheduler.
+
+    Returns:
+        The `scatter`, `bias`, `coverage`, `median_seconds` and so on, on `fitter`, the grid's three
+        dimensions and `parameter`; and each mock's `error` and `rank`.
+    """
+    plan, cluster = Benchmark.read(study), Cluster(workers, scheduler)
+    mocks, axes = plan.mocks, plan.grid.model_dump(exclude_none=True)
+    cells = [dict(zip(axes, point, strict=True)) for point in product(*axes.values())]
+    qualities = [Quality.read({"z": mocks.z, "igm": mocks.igm, **cell}) for cell in cells]
+    total = len(cells) * mocks.count
+    if total * len(plan.methods) > MOST_FITS:
+        raise LyakitError(f"The study asks for more than {MOST_FITS:,} fits. Split it.")
+    mocks.priors()
+    folder = None if output is None else storage.make_folder(output)
+
+    waiting: dict[int, dict[int, Trial]] = defaultdict(dict)
+    scored: dict[int, xr.Dataset] = {}
+    items = enumerate(product(qualities, range(mocks.count)))
+    for number, trial in plan.run(
+        items, total, partial(_case, mocks, plan.seed), cluster, progress
+    ):
+        cell, index = divmod(number, mocks.count)
+        waiting[cell][index] = trial
+        if len(waiting[cell]) == mocks.count:
+            scored[cell] = _score(plan, [trial for _, trial in sorted(waiting.pop(cell).items())])
+
+    shape = tuple(map(len, axes.values()))
+    found = scored[0].drop_vars(list(scored[0])).assign_coords(fitter=plan.labels)
+    for name, array in scored[0].items():
+        stacked = np.reshape([scored[cell][name] for cell in sorted(scored)], shape + array.shape)
+        found[name] = (*axes, *array.dims), stacked
+    coords = {n: (n, steps, {"units": UNITS.get(n, "1")}) for n, steps in axes.items()}
+    found = plan.labelled(found.assign_coords(coords).transpose("fitter", *axes, ...), "benchmark")
+    if folder:
+        from lyakit.reports.benchmark import write_benchmark
+
+        write_benchmark(found, folder)
+    return found
+
+
+def _case(mocks: Mocks, seed: int, item: Any) -> Case:
+    quality, index = item
+    return mocks.case(index, quality, seed)
+
+
+def _score(plan: Benchmark, trials: list[Trial]) -> xr.Dataset:
+    records = list(zip(*(row for _, row in trials), strict=True))
+    found = scores.answers(records, plan.geometries())
+    found = scores.with_truth(found, [truth for truth, _ in trials])
+    return scores.accuracy(found).assign(found[["error", "rank"]].astype(np.float32))

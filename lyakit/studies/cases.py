@@ -1,0 +1,90 @@
+"""One spectrum of many, in a form that is cheap to send to another process."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lyakit import storage
+from lyakit.arrays import Array
+from lyakit.config import fingerprint
+from lyakit.errors import LyakitError
+from lyakit.lockstep import Steps
+from lyakit.spectra.files import read_spectrum
+from lyakit.spectra.window import Ranges, find_window, line_window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(ABC):
+    """`index` is its place among the others, `z` a rough guess, and `truth` what is known of it."""
+
+    index: int
+    name: str
+    z: float | None = None
+    truth: Mapping[str, float] = field(default_factory=dict)
+
+    @abstractmethod
+    def window(self, z: float | None, airglow: bool | None, mask: Ranges) -> Steps[xr.Dataset]:
+        """The pixels around its line, in two steps."""
+
+    @abstractmethod
+    def checksum(self) -> str:
+        """Changes with anything about it that could change its fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileCase(Case):
+    """`reading` holds options of `read_spectrum`."""
+
+    path: Path
+    reading: Mapping[str, Any]
+
+    def window(self, z: float | None, airglow: bool | None, mask: Ranges) -> Steps[xr.Dataset]:
+        spectrum = read_spectrum(self.path, z=z, **self.reading)
+        yield
+        return line_window(spectrum, z, airglow, mask)
+
+    def checksum(self) -> str:
+        files = [self.path, *filter(None, [self.reading.get("lsf")])]
+        try:
+            contents = [storage.checksum_of(f) if Path(f).is_file() else "" for f in files]
+        except (OSError, ValueError):
+            contents = []
+        return fingerprint([contents, self.z, self.reading])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayCase(Case):
+    """`columns` are the wavelength in vacuum Å, the flux, its error and the line-spread FWHM."""
+
+    columns: tuple[Array, Array, Array, Array]
+    attrs: Mapping[str, Any]
+
+    def window(self, z: float | None, airglow: bool | None, mask: Ranges) -> Steps[xr.Dataset]:
+        found = find_window(self.columns, self.attrs, z, airglow, mask)
+        yield
+        return found.to_dataset({}, {})
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256(repr((self.z, self.attrs)).encode())
+        for column in self.columns:
+            digest.update(np.ascontiguousarray(column))
+        return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaultyCase(Case):
+    """A row of a catalogue that cannot be used, and why."""
+
+    fault: str
+
+    def window(self, z: float | None, airglow: bool | None, mask: Ranges) -> Steps[xr.Dataset]:
+        raise LyakitError(self.fault)
+
+    def checksum(self) -> str:
+        return fingerprint(self.fault)

@@ -1,0 +1,170 @@
+"""Where many real spectra come from: a catalogue of files, or one netCDF file."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lyakit import storage
+from lyakit.arrays import Array
+from lyakit.errors import LyakitError, unknown_name
+from lyakit.spectra.many import Many
+from lyakit.spectra.readers import naming, open_if_netcdf
+from lyakit.spectra.readers.catalogue import Catalogue, plain_name, read_catalogue
+from lyakit.studies.cases import ArrayCase, Case, FaultyCase, FileCase
+
+FILE = ("file", "filename", "file_name", "path", "spectrum")
+NAME = ("name", "id", "object", "galaxy")
+GUESS = ("z", "redshift", "z_guess")
+LINE_SPREAD = ("resolution", "fwhm", "instrument", "lsf")
+PIXELS_AT_ONCE = 400_000
+
+
+class Source(ABC):
+    """`names` and `carried`, the text of the other columns, have an entry for each spectrum."""
+
+    names: Sequence[str]
+    carried: Mapping[str, Sequence[Any]]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @abstractmethod
+    def cases(self, indices: Sequence[int]) -> Iterator[Case]:
+        """Those at these ascending positions."""
+
+    @abstractmethod
+    def numbers(self, name: str) -> Array:
+        """A column, with NaN where it is empty."""
+
+    def truths(self) -> dict[str, Array]:
+        """The columns named PARAMETER_true. `z_true` is the systemic redshift."""
+        names = (name for name in map(plain_name, self.carried) if name.endswith("_true"))
+        found = {name.removesuffix("_true"): self.numbers(name) for name in names}
+        return found | {"z_sys": found["z"]} if "z" in found else found
+
+
+class Files(Source):
+    """A table that names a file in each row. Its columns take the place of `reading` and `z`."""
+
+    def __init__(self, path: Path, reading: Mapping[str, Any], z: float | None) -> None:
+        self._table = table = read_catalogue(path, (*FILE, *NAME, *GUESS, *LINE_SPREAD))
+        self._folder, self._reading, self._z = path.absolute().parent, reading, z
+        with naming(path):
+            files, names = table.find(*FILE), table.find(*NAME)
+            if files is None:
+                listed = ", ".join(table.columns)
+                raise LyakitError(f"It has no column `file`, only {listed}.")
+            headings = {"z": table.find(*GUESS), **{n: table.find(n) for n in LINE_SPREAD[:2]}}
+            self._texts = {
+                n: table.columns[h] for n in (*LINE_SPREAD[2:], "target") if (h := table.find(n))
+            }
+        self._files = table.columns[files]
+        stems = [Path(file.replace("\\", "/")).stem for file in self._files]
+        self.names = table.columns[names] if names else stems
+        self.carried = {h: column for h, column in table.columns.items() if h != names}
+        numbers, faults = table.numbers(filter(None, headings.values()))
+        self._numbers = {name: numbers[heading] for name, heading in headings.items() if heading}
+        self._faults = faults | table.faults
+
+    def cases(self, indices: Sequence[int]) -> Iterator[Case]:
+        for index in indices:
+            own: dict[str, Any] = {n: x[index] for n, x in self._texts.items() if x[index]}
+            own |= {n: float(x[index]) for n, x in self._numbers.items() if np.isfinite(x[index])}
+            about = {"index": index, "name": self.names[index], "z": own.pop("z", self._z)}
+            if index in self._faults or not self._files[index]:
+                fault = self._faults.get(index, f"{self._table.places[index]} names no file.")
+                yield FaultyCase(fault=fault, **about)
+                continue
+            if "lsf" in own:
+                own["lsf"] = self._path(own["lsf"])
+            unset = dict.fromkeys(LINE_SPREAD if own.keys() & LINE_SPREAD else ())
+            reading = {**self._reading, **unset, **own}
+            yield FileCase(path=self._path(self._files[index]), reading=reading, **about)
+
+    def numbers(self, name: str) -> Array:
+        return numbers_in(self._table, name)
+
+    def _path(self, text: str) -> Path:
+        return self._folder / os.path.expanduser(text.replace("\\", "/"))
+
+
+class Rows(Source):
+    """The spectra of one dataset, which is read a slice at a time."""
+
+    def __init__(self, dataset: xr.Dataset, reading: Mapping[str, Any], z: float | None) -> None:
+        self._many = Many(dataset, reading)
+        metadata = json.loads(dataset.attrs.get("lyakit_metadata", "{}")) | dataset.attrs
+        self._attrs = {"mock": metadata["mock"]} if "mock" in metadata else {}
+        self._properties = {plain_name(n): x for n, x in self._many.properties().items()}
+        named = next((n for n in (*NAME, *map(str, self._many.dims)) if n in self._properties), "")
+        names = self._properties[named] if named else np.arange(len(self._many))
+        self.names = np.asarray(names).astype(str).tolist()
+        self.carried = {n: x for n, x in self._many.properties().items() if plain_name(n) != named}
+        guess = next((self.numbers(n) for n in GUESS if n in self._properties), np.nan)
+        if z is None and "z" in dataset and not dataset["z"].ndim:
+            z = float(dataset["z"])
+        guesses = np.where(np.isnan(guess), np.nan if z is None else z, guess)
+        self._guesses = np.broadcast_to(guesses, len(self.names))
+
+    def cases(self, indices: Sequence[int]) -> Iterator[Case]:
+        size = max(PIXELS_AT_ONCE // self._many.pixels, 1)
+        for block, members in groupby(indices, lambda index: index // size):
+            try:
+                rows = self._many.rows(slice(block * size, (block + 1) * size))
+            except (OSError, RuntimeError) as error:
+                raise LyakitError(f"The netCDF file is truncated or damaged: {error}") from None
+            for index in members:
+                z = None if np.isnan(self._guesses[index]) else float(self._guesses[index])
+                columns, name = rows.one(index % size), self.names[index]
+                yield ArrayCase(index=index, name=name, z=z, columns=columns, attrs=self._attrs)
+
+    def numbers(self, name: str) -> Array:
+        if plain_name(name) not in self._properties:
+            raise unknown_name("variable", name, self._properties)
+        try:
+            return np.asarray(self._properties[plain_name(name)], float)
+        except ValueError:
+            raise LyakitError(f"The variable {name} does not hold numbers.") from None
+
+
+def numbers_in(table: Catalogue, name: str) -> Array:
+    heading = table.find(plain_name(name))
+    if heading is None:
+        raise unknown_name("column", name, table.columns)
+    numbers, faults = table.numbers([heading])
+    for fault in faults.values():
+        raise LyakitError(fault)
+    return numbers[heading]
+
+
+@contextmanager
+def open_source(
+    catalogue: storage.PathLike | xr.Dataset, reading: Mapping[str, Any], z: float | None = None
+) -> Iterator[Source]:
+    """`reading` and `z` apply to each spectrum that has none of its own."""
+    if isinstance(catalogue, xr.Dataset):
+        yield _not_empty(Rows(catalogue, reading, z))
+        return
+    path = Path(catalogue).expanduser()
+    dataset = open_if_netcdf(path)
+    if dataset is None:
+        yield _not_empty(Files(path, reading, z))
+        return
+    with dataset:
+        with naming(path):
+            source = Rows(dataset, reading, z)
+        yield _not_empty(source)
+
+
+def _not_empty(source: Source) -> Source:
+    if not len(source):
+        raise LyakitError("The catalogue has no rows.")
+    return source

@@ -1,0 +1,1 @@
+"""What redshift errors do to a survey: populations, stacks and clustering."""

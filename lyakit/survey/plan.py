@@ -1,0 +1,117 @@
+"""What `lyakit survey` reads."""
+
+from itertools import product
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from lyakit.config import Config, Named
+from lyakit.errors import LyakitError
+from lyakit.inference.redshift import load_method
+from lyakit.interfaces.estimator import RedshiftEstimator, TrainableEstimator
+from lyakit.spectra.quality import Numbers
+from lyakit.survey.observing import IDEAL, Seeing
+from lyakit.survey.population import Population
+
+PAPERS_ESTIMATORS = ("gm", "ic", "gm-f", "ugm-f", "nn-uniform", "nn-bright")
+PIXELS, WIDEST = (0.02, 2.5), 6.0
+"""Rest Å."""
+
+
+class Estimator(Named):
+    """An estimator or a fitter. One that learns is trained on the survey, unless given a network."""
+
+    def load(self, **more: Any) -> RedshiftEstimator:
+        return load_method(self.name, **self.all_options() | more)
+
+    @property
+    def learns(self) -> bool:
+        return "network" not in self.all_options() and isinstance(self.load(), TrainableEstimator)
+
+
+class Quality(Config):
+    """Ideal profiles, or every combination of these widths in Å and of the faintest galaxy's S/N.
+
+    Attributes:
+        galaxies: how many are scored, in place of all; their clustering is then not measured.
+        learning: whether to draw learning curves.
+    """
+
+    ideal: bool = False
+    fwhm: Numbers | None = None
+    pixel: Numbers | None = None
+    snr: Numbers | None = None
+    frame: Literal["rest", "observed"] = "rest"
+    galaxies: int | None = Field(None, ge=10)
+    learning: bool = False
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if [self.fwhm, self.pixel, self.snr].count(None) != (3 if self.ideal else 0):
+            raise ValueError("give either ideal = true, or all of fwhm, pixel and snr")
+        return self
+
+    def seeings(self, z: float) -> list[Seeing]:
+        stretch = 1 + z if self.frame == "observed" else 1
+        grid = product(self.fwhm or (), self.pixel or (), self.snr or ())
+        return [IDEAL] if self.ideal else [Seeing(w / stretch, p / stretch, s) for w, p, s in grid]
+
+
+class Clustering(Config):
+    """Comoving Mpc/h. `at_rest` adds the quadrupole that galaxies would have with no velocities."""
+
+    reach: PositiveFloat = 40.0
+    step: PositiveFloat = 1.0
+    at_rest: bool = False
+
+
+class Learning(Config):
+    sizes: list[PositiveInt] = Field([100, 300, 1000, 3000], min_length=1)
+    repeats: int = Field(1, ge=1, le=1000)
+
+
+class Survey(Config):
+    """`stack_by` names properties of the population."""
+
+    seed: int = Field(1, ge=0)
+    estimators: list[Estimator] = Field(
+        [Estimator(name=n) for n in PAPERS_ESTIMATORS], min_length=1
+    )
+    training_share: float = Field(0.1, gt=0, le=0.9)
+    population: Population
+    quality: list[Quality] = Field([Quality(ideal=True)], min_length=1)
+    clustering: Clustering = Clustering()
+    learning: Learning = Learning()
+    stack_by: list[str] = Field(["luminosity", "ew", "density", "velocity_gradient"])
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        labels = [estimator.title for estimator in self.estimators]
+        if len(set(labels)) < len(labels):
+            raise ValueError("two estimators have one name. Give each a label")
+        try:
+            for estimator in self.estimators:
+                estimator.load()
+        except LyakitError as error:
+            raise ValueError(str(error)) from None
+        for seeing in self.seeings():
+            if not (PIXELS[0] <= seeing.pixel <= PIXELS[1] and seeing.fwhm <= WIDEST):
+                raise ValueError(
+                    f"in the rest frame a pixel is {PIXELS[0]} to {PIXELS[1]} Å and a FWHM up to "
+                    f'{WIDEST:g} Å, not {seeing}. For observed Å, set frame = "observed"'
+                )
+        if not self.reach / 500 <= self.clustering.step <= self.reach / 2:
+            raise ValueError(f"clustering.step must divide {self.reach:g} Mpc/h into 2 to 500 bins")
+        return self
+
+    @property
+    def reach(self) -> float:
+        return min(self.clustering.reach, self.population.box / 2)
+
+    def seeings(self) -> dict[Seeing, Quality]:
+        """Each distinct quality, with the first table that asks for it."""
+        found: dict[Seeing, Quality] = {}
+        for quality in self.quality:
+            for seeing in quality.seeings(self.population.z):
+                found.setdefault(seeing, quality)
+        return found

@@ -1,0 +1,66 @@
+"""Read the galaxies of the user's own simulation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lyakit.arrays import Array
+from lyakit.errors import LyakitError
+from lyakit.spectra.readers import naming, open_if_netcdf
+from lyakit.spectra.readers.catalogue import plain_name, read_catalogue
+
+NEEDED = ("x", "y", "z", "v_los", "luminosity")
+SURROUNDINGS = {"density": 1.0, "velocity_gradient": 0.0}
+"""With their defaults: the mean universe."""
+LUMINOSITIES = 1e30, 1e48
+
+
+def read_simulation(path: Path, box: float, parameters: Sequence[str]) -> dict[str, Array]:
+    """`position`, `v_los`, `luminosity`, the surroundings, and any `ew` and `parameters`."""
+    columns = _columns(path, (*NEEDED, *SURROUNDINGS, "ew", *parameters))
+    with naming(path):
+        if missing := [name for name in NEEDED if name not in columns]:
+            raise LyakitError(
+                f"It has no column {' or '.join(missing)}. It needs x, y and z in Mpc/h, v_los in "
+                "km/s along z, and luminosity in erg/s."
+            )
+        for name, column in columns.items():
+            _require(np.isfinite(column), column, f"has no {name}")
+        for name in "xyz":
+            inside = (columns[name] >= 0) & (columns[name] <= box)
+            _require(
+                inside, columns[name], f"has {name} = {{}}, outside the box of 0 to {box:g} Mpc/h"
+            )
+        luminosity = columns["luminosity"]
+        plausible = (luminosity > LUMINOSITIES[0]) & (luminosity < LUMINOSITIES[1])
+        _require(plausible, luminosity, "has a luminosity of {}, which cannot be erg/s")
+        defaults = {name: np.full(luminosity.size, value) for name, value in SURROUNDINGS.items()}
+        columns = defaults | columns
+        _require(columns["density"] >= 0, columns["density"], "has a density of {}; it is 1 + δ")
+        position = np.column_stack([columns.pop(name) for name in "xyz"])
+        if not position.size or (position.max(axis=0) < 0.8 * box).any():
+            raise LyakitError(f"Its galaxies do not fill the box of {box:g} Mpc/h.")
+    return {"position": position % box, **columns}
+
+
+def _columns(path: Path, wanted: Sequence[str]) -> dict[str, Array]:
+    if (dataset := open_if_netcdf(path)) is not None:
+        with dataset:
+            found = {
+                plain_name(str(name)): v for name, v in dataset.variables.items() if v.ndim == 1
+            }
+            return {name: found[name].values.astype(float) for name in wanted if name in found}
+    table = read_catalogue(path, NEEDED)
+    with naming(path):
+        headings = {name: heading for name in wanted if (heading := table.find(name))}
+        numbers, faults = table.numbers(headings.values())
+        for fault in (faults | table.faults).values():
+            raise LyakitError(fault)
+    return {name: numbers[heading] for name, heading in headings.items()}
+
+
+def _require(holds: Array, column: Array, fault: str) -> None:
+    if not holds.all():
+        row = int(holds.argmin())
+        raise LyakitError(f"Galaxy {row + 1} {fault.format(f'{column[row]:g}')}.")

@@ -1,0 +1,8 @@
+import lyakit
+
+
+class Best(lyakit.RedshiftEstimator):
+    name = "best"
+
+    def estimate(self, s):
+        pass

@@ -1,0 +1,117 @@
+"""The networks of Gurung-López et al. (2021, §4.2), trained on a survey's own follow-up sample."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lyakit
+from lyakit import Array, Lines
+from lyakit_redshift import peaks
+
+NODES = 1.5 * np.sinh(np.linspace(-1, 1, 97) * np.arcsinh(8 / 1.5))
+"""Rest Å from the maximum at which the network sees the profile."""
+FEWEST = 50
+QUANTILES = 200
+UNLIKE = 1.5
+"""Spectra whose resolution differs from the training's by this factor are flagged."""
+
+
+class NnUniform(lyakit.TrainableEstimator):
+    """A network of one hidden layer, trained on a random share of a sample.
+
+    Args:
+        network: the file of a trained one.
+        share: of the sample, to train on.
+        width: of the hidden layer.
+    """
+
+    name = "nn-uniform"
+
+    def __init__(
+        self, network: str | os.PathLike[str] | None = None, share: float = 1.0, width: int = 256
+    ) -> None:
+        self.share = float(lyakit.Parameter("share", 1e-6, 1).check(share))
+        self.width = int(lyakit.Parameter("width", 2, 2048).check(width))
+        self._trained = None if network is None else lyakit.Regression.load(network, self.name)
+
+    def choose(self, brightness: Array, seed: int) -> Array:
+        return np.random.default_rng(seed).permutation(brightness.size)[: self._count(brightness)]
+
+    def train(self, lines: Sequence[Lines], z_sys: Array, seed: int) -> None:
+        if z_sys.size < FEWEST:
+            raise lyakit.LyakitError(
+                f"{self.name} needs at least {FEWEST} galaxies to train on, but has {z_sys.size}. "
+                "Raise the share, or use a calibrated estimator such as best."
+            )
+        inputs, maxima = map(np.concatenate, zip(*map(_inputs, lines), strict=True))
+        offsets = lyakit.LYA * (lyakit.LYA * (1 + z_sys) / maxima - 1)
+        element = np.percentile(np.concatenate([_element(group) for group in lines]), [2, 98])
+        about = {"method": self.name, "galaxies": z_sys.size, "element": element.tolist()}
+        self._trained = lyakit.Regression.fit(inputs, offsets, self.width, seed, about)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._network().save(path)
+
+    def estimate_lines(self, lines: Lines) -> Array:
+        inputs, maxima = _inputs(lines)
+        network = self._network()
+        offsets = network(inputs)[:, None] + network.error_quantiles(QUANTILES)
+        return np.asarray(maxima[:, None] * (1 + offsets / lyakit.LYA) / lyakit.LYA - 1)
+
+    def remarks(self, lines: Lines) -> dict[str, Any]:
+        about, element = self._network().about, np.median(_element(lines))
+        low, high = about["element"]
+        note = f"The network, and its error, come from {about['galaxies']} galaxies."
+        text = (
+            f"The network was trained at a rest-frame resolution of {low:.2g} to {high:.2g} Å, "
+            f"not {element:.2g}."
+        )
+        is_like = low / UNLIKE <= element <= high * UNLIKE
+        return {"notes": [note], "warnings": {} if is_like else {"outside_training": text}}
+
+    def _count(self, brightness: Array) -> int:
+        return round(self.share * brightness.size)
+
+    def _network(self) -> lyakit.Regression:
+        if self._trained is None:
+            raise lyakit.LyakitError(
+                f"{self.name} must first learn from galaxies of known redshift. Make a network "
+                "with `lyakit train`, and give it with --network."
+            )
+        return self._trained
+
+
+class NnBright(NnUniform):
+    """The same network, trained on the brightest share of a sample."""
+
+    name = "nn-bright"
+
+    def __init__(
+        self, network: str | os.PathLike[str] | None = None, share: float = 0.5, width: int = 256
+    ) -> None:
+        super().__init__(network, share, width)
+
+    def choose(self, brightness: Array, seed: int) -> Array:
+        return np.argsort(-brightness, kind="stable")[: self._count(brightness)]
+
+
+def _inputs(lines: Lines) -> tuple[Array, Array]:
+    """Each profile about its maximum, from 0 to 1 (Eq. 8); and the maximum's observed Å."""
+    top = peaks.highest(lines.flux, peaks.line_pixels(lines)).centre
+    maxima, last = lines.at(top), lines.flux.shape[1] - 1
+    position = np.clip(top[:, None] + NODES * (maxima / lyakit.LYA / lines.pixel)[:, None], 0, last)
+    index, rows = np.minimum(position.astype(np.intp), last - 1), np.arange(len(lines))[:, None]
+    below, above = lines.flux[rows, index], lines.flux[rows, index + 1]
+    profile = below + (position - index) * (above - below)
+    profile -= profile.min(axis=1, keepdims=True)
+    profile /= np.maximum(profile.max(axis=1, keepdims=True), 1e-300)
+    return profile.astype(np.float32), maxima
+
+
+def _element(lines: Lines) -> Array:
+    """The rest Å that the resolution and the pixels together blur a line by."""
+    return np.asarray(
+        np.hypot(np.nan_to_num(lines.fwhm), lines.pixel) * lyakit.LYA / lines.at(lines.peak)
+    )

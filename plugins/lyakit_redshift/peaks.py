@@ -1,0 +1,98 @@
+"""The position and width of each line's main peak, in pixels, for many lines at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import lyakit
+from lyakit import Array, Lines
+
+LINE_END = 1500.0
+"""km/s from the peak beyond which the continuum is measured."""
+CELLS, ITERATIONS = 21, 6
+FITTED_SIGMAS = 2.0
+"""A Gaussian is fitted this far either side of the peak, which leaves out any other."""
+
+
+class Peaks(NamedTuple):
+    centre: Array
+    fwhm: Array
+
+
+def line_pixels(lines: Lines) -> Array:
+    """Which pixels, (n, m), belong to the line and not to its flanks."""
+    reach = LINE_END / lyakit.SPEED_OF_LIGHT * lines.at(lines.peak) / lines.pixel
+    farthest = np.maximum(lines.peak, lines.flux.shape[1] - 1 - lines.peak)
+    reach = np.minimum(np.maximum(reach, 2 * lines.half_width), 0.8 * farthest)
+    return np.asarray(abs(np.arange(lines.flux.shape[1]) - lines.peak[:, None]) <= reach[:, None])
+
+
+def above_continuum(lines: Lines, inside: Array) -> Array:
+    flanks = ~inside
+    continuum = np.einsum("nm,nm->n", lines.flux, flanks) / flanks.sum(axis=1)
+    return np.asarray(lines.flux - continuum[:, None])
+
+
+def highest(excess: Array, inside: Array) -> Peaks:
+    """The global maximum, refined by a parabola, and the width at half of it."""
+    rows, last = np.arange(len(excess)), excess.shape[1] - 1
+    top = np.clip(np.where(inside, excess, -np.inf).argmax(axis=1), 1, last - 1)
+    before, height, after = (excess[rows, top + step] for step in (-1, 0, 1))
+    bend = 2 * height - before - after
+    shift = np.clip((after - before) / np.where(bend > 0, 2 * bend, np.inf), -0.5, 0.5)
+
+    below, pixels = excess < height[:, None] / 2, np.arange(last + 1)
+    below[:, [0, -1]] = True
+    right = (below & (pixels > top[:, None])).argmax(axis=1)
+    left = last - (below & (pixels < top[:, None]))[:, ::-1].argmax(axis=1)
+
+    def overshoot(outer: Array, inner: Array) -> Array:
+        low, high = excess[rows, outer], excess[rows, inner]
+        return np.asarray(np.clip((height / 2 - low) / np.where(high > low, high - low, 1), 0, 1))
+
+    width = right - left - overshoot(left, left + 1) - overshoot(right, right - 1)
+    return Peaks(top + shift, width)
+
+
+def gaussian(lines: Lines, excess: Array) -> Peaks:
+    """A least-squares Gaussian through the main peak (Gurung-López et al. 2021, §6.1)."""
+    rows, size = np.arange(len(lines))[:, None], excess.shape[1]
+    usable = np.isfinite(lines.error)
+    total, count = (np.zeros((len(lines), size + 1), kind) for kind in (float, np.int32))
+    np.cumsum(excess / abs(excess).max(axis=1, keepdims=True) * usable, axis=1, out=total[:, 1:])
+    np.cumsum(usable, axis=1, out=count[:, 1:])
+
+    def cells(centre: Array, pixels: Array) -> tuple[Array, Array, Array]:
+        """The middle, the mean flux and the number of good pixels of cells so many `pixels` wide."""
+        edges = np.rint(
+            centre[:, None] + pixels[:, None] * (np.arange(CELLS + 1) - CELLS / 2) + 0.49
+        )
+        edges = np.clip(edges, 0, size).astype(np.intp)
+        used = np.diff(count[rows, edges])
+        flux = np.diff(total[rows, edges]) / np.maximum(used, 1)
+        return (edges[:, 1:] + edges[:, :-1] - 1) / 2, flux, used
+
+    # Wide cells give a first guess that noise cannot mislead.
+    pixels = np.maximum(np.rint(lines.half_width / 3), 1)
+    x, flux, used = cells(lines.peak.astype(float), pixels)
+    rough = highest(flux, used > 0)
+    centre = lines.peak + (rough.centre - CELLS // 2) * pixels
+    sigma = np.maximum(rough.fwhm * pixels / lyakit.FWHM_PER_SIGMA, 0.5)
+    pixels = np.ceil(2.6 * FITTED_SIGMAS * sigma / CELLS)
+    x, flux, used = cells(centre, pixels)
+    height = np.maximum(flux.max(axis=1), 1e-3)
+    for _ in range(ITERATIONS):
+        t = (x - centre[:, None]) / sigma[:, None]
+        reach = np.maximum(FITTED_SIGMAS * sigma, 2.5)[:, None]
+        weight = used * np.clip((reach - abs(x - centre[:, None])) / pixels[:, None] + 0.5, 0, 1)
+        shape = np.exp(-np.minimum(t * t / 2, 30))
+        slopes = np.stack([shape, shape * t, shape * t * t], axis=1)
+        weighted = slopes * weight[:, None]
+        normal = weighted @ slopes.transpose(0, 2, 1) + 1e-3 * np.eye(3)
+        step = np.linalg.solve(normal, weighted @ (flux / height[:, None] - shape)[..., None])
+        growth, shift, widening = np.clip(step[..., 0], -0.5, 0.5).T
+        height, centre = height * (1 + growth), centre + sigma * shift
+        sigma = np.maximum(sigma * (1 + widening), 0.3)
+    # Averaging into cells widened it.
+    variance = np.maximum(sigma**2 - (pixels**2 - 1) / 12, 0.09)
+    return Peaks(np.clip(centre, 0, size - 1), lyakit.FWHM_PER_SIGMA * np.sqrt(variance))
