@@ -13,6 +13,7 @@ from lyakit.networks.training import Schedule, compiled, from_keras, keras_perce
 
 HELD_OUT, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.15, 20, 5000
 ROUNDS, PASSES = 16, 150
+RATE = 0.02
 STEPS = 640, 4800
 """The fewest and the most."""
 
@@ -38,7 +39,7 @@ class Regression:
         batch = int(np.clip(used.size // 8, 16, 256))
         steps = int(np.clip(PASSES * used.size / batch, *STEPS)) // ROUNDS
         schedule = Schedule(
-            width=width, depth=1, steps=steps * ROUNDS, learning_rate=0.02, optimizer="soap"
+            width=width, depth=1, steps=steps * ROUNDS, learning_rate=RATE, optimizer="soap"
         )
         model = keras_perceptron(inputs.shape[1], 1, schedule, seed)
         compiled(model, "huber", schedule)

@@ -175,7 +175,7 @@ def _may_have_spike(lines: Lines) -> Array:
     around = flux[n, at] - np.median(flux[n, at], axis=1, keepdims=True)
     around *= np.sign(around[:, 3:4])
     height, floor = around[:, 3], np.sort(around, axis=1)[:, 1]
-    pixel = FWHM_PER_SIGMA * np.nan_to_num(lines.pixel / lines.fwhm, nan=0.5)
+    pixel = FWHM_PER_SIGMA * np.nan_to_num(lines.pixel / np.maximum(lines.fwhm, 1e-6), nan=0.5)
     spill = np.maximum((ndtr(1.5 * pixel) - ndtr(pixel / 2)) / (2 * ndtr(pixel / 2) - 1) / 2, 0.15)
     lower, upper = np.sort(around[:, [2, 4]]).T
     # In a pair, what counts is the pixels on either side of both.
