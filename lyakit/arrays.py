@@ -14,8 +14,8 @@ Values: TypeAlias = Mapping[str, Array]
 """Parameter values by name, each of shape (n,)."""
 
 
-BATCH = 128
-"""Profiles evaluated at once: few enough that their arrays stay in the processor's cache."""
+BATCH = 512
+"""Profiles evaluated at once: enough to spread the cost of a call, and few enough for the cache."""
 
 
 def in_batches(function: Callable[[Values], Array], values: Values, size: int = BATCH) -> Array:

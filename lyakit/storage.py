@@ -71,6 +71,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def remove_partial(*folders: Path) -> None:
+    """Delete what `replacing` left when it was killed, in folders that no one else is writing."""
+    for folder in folders:
+        for path in folder.glob(f".{'[0-9a-f]' * 12}.partial.*"):
+            path.unlink(missing_ok=True)
+
+
 def header(kind: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of a file of this `kind`."""
 

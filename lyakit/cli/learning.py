@@ -29,8 +29,10 @@ def train(
     from lyakit.studies.scores import format_scores
     from lyakit.studies.teaching import Lesson
 
-    if output is None and (output := Path(recipe.with_suffix(".nc").name)).exists():
-        raise lyakit.LyakitError(f"{output} exists. Name it with -o to write over it.")
+    if output is None:
+        output = Path(recipe.with_suffix(".nc").name)
+        if output.exists():
+            raise lyakit.LyakitError(f"{output} exists. Name it with -o to write over it.")
     options.check_outputs(output, source=recipe)
     if "estimator" in read_toml(recipe):
         lesson = Lesson.read(recipe)
@@ -42,7 +44,7 @@ def train(
 
     plan, picture = Recipe.read(recipe), output.with_suffix(".validation.png")
     lyakit.train_network(plan, output, work=work, workers=workers)
-    geometry = {"geometry": plan.geometry, "emulator": plan.emulator, "grid": plan.grid}
+    geometry = plan.model_dump(include={"geometry", "emulator", "grid"})
     found = lyakit.diagnose(
         plan.fitter, output, count=VALIDATION_MOCKS, chunk=None, progress=True, **geometry
     )
@@ -91,6 +93,5 @@ def diagnose(
     lyakit.plot_importance(found, folder / "importance.png")
     if found["coverage"].notnull().any():
         lyakit.plot_coverage(found, folder / "coverage.png")
-    print(
-        f"{format_scores(found.expand_dims('fitter'))}\n\nWrote diagnosis.nc and figures in {folder}"
-    )
+    print(format_scores(found.expand_dims("fitter")))
+    print(f"\nWrote diagnosis.nc and figures in {folder}")

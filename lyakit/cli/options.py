@@ -56,7 +56,7 @@ DEFAULT_GEOMETRY = "thin-shell"
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command an option for each field of those of its arguments that are dataclasses."""
     own = inspect.signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -96,7 +96,7 @@ def survey(
     scheduler: options.Scheduler = None,
 ) -> None:
     """See what each redshift estimator does to a survey's clustering."""
-    from lyakit.survey.summary import format_survey
+    from lyakit.reports.survey_summary import format_survey
 
     found = lyakit.run_survey(study, output, workers=workers, scheduler=scheduler)
     print(f"{format_survey(found)}\n\nWrote {output / 'summary.json'}, survey.nc and the figures")

@@ -27,7 +27,7 @@ from lyakit.spectra.window import without_spikes
 
 @dataclass(frozen=True)
 class Outcome:
-    """`values` are the samples of `z_sys`, `z` and the parameters. The rest is as in `FitResult`."""
+    """`values` are the samples of `z_sys`, `z` and the parameters. See also `FitResult`."""
 
     window: xr.Dataset
     model: Model

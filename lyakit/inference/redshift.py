@@ -135,7 +135,8 @@ def _of_many(
     airglow: bool | None,
 ) -> xr.DataArray:
     many = Many(spectra)
-    guesses, attrs = guesses_for(many, z), spectra.attrs | {"notes": []}
+    guesses = guesses_for(many, z)
+    attrs: dict[str, Any] = spectra.attrs | {"notes": []}
     status, flags = np.full(len(many), "ok", object), np.full(len(many), "", object)
     found: list[tuple[Array, Array]] = []
     remarks: dict[str, Any] = {"method": estimator.name, "seed": seed, "warnings": {}, "notes": []}
@@ -165,7 +166,7 @@ def _of_many(
                     remarks |= estimator.remarks(lines)
                     flags[indices[plain]] = " ".join(remarks["warnings"])
             for row in np.flatnonzero(~plain):
-                alone(rows, row, indices[row])
+                alone(rows, int(row), int(indices[row]))
     if not found:
         raise LyakitError(
             f"None of the {len(many)} spectra gave a redshift. The first: {status[0]}"
@@ -176,7 +177,7 @@ def _of_many(
         values[indices] = estimates
     like = many.like
     about = {"status": status, "flags": flags}
-    coords = {**like.coords, **{k: (like.dims, v.reshape(like.shape)) for k, v in about.items()}}
+    coords = like.coords.assign({k: (like.dims, v.reshape(like.shape)) for k, v in about.items()})
     dims = (*like.dims, *["sample"] * (values.ndim - 1))
     return xr.DataArray(
         values.reshape(like.shape + values.shape[1:]), coords, dims, "z_sys", remarks

@@ -82,7 +82,7 @@ class Geometry(ABC):
         """Escape fractions, by whichever of the two methods the geometry defines."""
         own = {p.name: values[p.name] for p in self.parameters}
         if type(self).escape_fraction is Geometry.escape_fraction:
-            return in_batches(self.evaluate_escape, own, 4 * BATCH)
+            return in_batches(self.evaluate_escape, own)
         return np.asarray(self.escape_fraction(**own))
 
     def checked_evaluate(self, values: Values) -> Array:
@@ -107,9 +107,8 @@ class Geometry(ABC):
         flat = {name: array.values.ravel() for name, array in arrays.items()}
         out = np.empty((like.size, *more.values()))
         with single_threaded():
-            size = BATCH if more else 4 * BATCH
-            for start in range(0, like.size, size):
-                rows = slice(start, start + size)
+            for start in range(0, like.size, BATCH):
+                rows = slice(start, start + BATCH)
                 out[rows] = function(GivenValues({name: flat[name][rows] for name in flat}))
         shaped = out.reshape(like.shape + out.shape[1:])
         return xr.DataArray(shaped, like.coords, (*like.dims, *more), attrs={"units": "1"})

@@ -72,8 +72,8 @@ def train(
 ) -> tuple[Perceptron, Array]:
     """Fit `model`, going on from `checkpoint` if it exists.
 
-    `examples` gives each round's, from their count and the round's number. Returns the network, and a row of
-    the steps done and the mean loss for each round.
+    `examples` gives each round's, from their count and the round's number. Returns the network,
+    and a row of the steps done and the mean loss for each round.
     """
     optimizer = compiled(model, loss, schedule)
     state, history = [*model.variables, *optimizer.variables], np.empty((0, 2))

@@ -24,7 +24,7 @@ RAREST_LINE = 0.01
 
 
 def train_network(
-    recipe: Source,
+    recipe: Source | Recipe,
     output: storage.PathLike,
     *,
     work: storage.PathLike | None = None,

@@ -47,10 +47,14 @@ def plot_grid(found: xr.Dataset, method: str) -> Figure | None:
     for axes, name in zip(grid, names, strict=True):
         cells = scatter.sel(parameter=name).transpose(width, "snr", "pixel").values
         cells = cells.reshape(len(rows), -1)
-        image = axes.imshow(cells, "viridis", aspect="auto")
+        axes.imshow(cells, "viridis", aspect="auto")
         for (row, column), value in np.ndenumerate(cells):
             if np.isfinite(value):
-                colour = "black" if image.norm(value) > 0.55 else "white"
+                colour = (
+                    "black"
+                    if value > np.nanmin(cells) * 0.45 + np.nanmax(cells) * 0.55
+                    else "white"
+                )
                 axes.text(
                     column, row, f"{value:.2f}", color=colour, size=8, ha="center", va="center"
                 )

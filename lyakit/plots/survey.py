@@ -25,7 +25,7 @@ def _by_quality(found: xr.Dataset) -> tuple[Figure, Iterator[tuple[Axes, xr.Data
 
 def plot_stacks(found: xr.Dataset) -> Figure:
     """The stack with its bands, then split by terciles of each property (Figs. 1 to 3)."""
-    names = found["property"].values if "property" in found.coords else []
+    names = list(found["property"].values) if "property" in found.coords else []
     figure, (whole, *grid) = panels(1 + len(names), width=3.2)
     offset, bands = found["wavelength"] - LYA, found["stack"].values
     for low, high, label in ((0, -1, "90%"), (1, -2, "68%")):

@@ -22,7 +22,8 @@ def write_benchmark(found: xr.Dataset, folder: Path) -> None:
     sections = [
         Section(
             "Accuracy against signal-to-noise",
-            f"The standard deviation of the median's error, over the same {found.sizes['spectrum']} "
+            f"The standard deviation of the median's error, over the "
+            f"same {found.sizes['spectrum']} "
             f"mocks at every quality, less those that a method refused. {ON_MOCKS}",
             figures=[plot_trends(found)] if len(table) else [],
         ),

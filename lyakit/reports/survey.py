@@ -8,7 +8,7 @@ from lyakit import storage
 from lyakit.plots import survey as plots
 from lyakit.plots.figures import finished
 from lyakit.reports.page import as_table, write_table
-from lyakit.survey.summary import FIGURES
+from lyakit.reports.survey_summary import FIGURES
 
 MOST_PANELS = 12
 

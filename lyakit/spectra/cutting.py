@@ -117,8 +117,8 @@ def cut_lines(rows: Rows, z: Array, airglow: bool, mock: bool) -> tuple[Lines, A
     plain &= _bridge_bad_pixels(lines)
     for row in np.flatnonzero(plain & _may_have_spike(lines)):
         good = np.isfinite(lines.error[row])
-        columns = (array[row, good] for array in (lines.wavelength, lines.flux, lines.error))
-        impossible, alone = artefacts.spikes(*columns, np.full(good.sum(), lines.fwhm[row]))
+        at, flux, error = (x[row, good] for x in (lines.wavelength, lines.flux, lines.error))
+        impossible, alone = artefacts.spikes(at, flux, error, np.full(at.size, lines.fwhm[row]))
         plain[row] = not (impossible | alone).any()
     return lines, plain
 

@@ -16,7 +16,7 @@ from lyakit.spectra.resolution import FWHM, RESOLUTION, check_line_spread
 
 
 class Rows(NamedTuple):
-    """Vacuum Å, flux per Å, its error (zero if unknown) and the FWHM (NaN if unknown): (n, pixels)."""
+    """Each (n, pixels): vacuum Å, flux per Å, its error (or zero) and the FWHM (or NaN)."""
 
     wavelength: Array
     flux: Array

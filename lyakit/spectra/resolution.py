@@ -29,7 +29,7 @@ def check_line_spread(options: Mapping[str, Any]) -> list[str]:
         raise LyakitError(f"Give the {given[0]} or the {given[1]}, not both.")
     checks = {"resolution": RESOLUTION.check, "fwhm": FWHM.check, "instrument": find_instrument}
     for name in checks.keys() & given:
-        checks[name](options[name])  # type: ignore[operator]
+        checks[name](options[name])
     return given
 
 

@@ -114,6 +114,7 @@ def batch(
         folder = _own_folder(output, catalogue, overwrite)
         with journal.open_journal(folder) as log:
             seed = _begin(log, folder, settings, seed, overwrite)
+            storage.remove_partial(folder, folder / "plots")
             pending = _pending(log, source, folder, plots)
             finished = _fit(chosen, source, pending, seed, samples, plots, cluster, log, folder)
             for _ in progress_of(finished, len(pending), "Fitting", progress):
@@ -171,10 +172,9 @@ def _pending(log: Journal, source: Source, folder: Path, plots: bool) -> list[in
 
 
 def _discard(folder: Path, plots: list[str | None]) -> None:
-    pictures = (Path("plots", Path(plot).name) for plot in plots if plot)
-    leftovers = folder.glob(".*.partial.*")
-    for path in (batch_files.TABLE, batch_files.SAMPLES, *pictures, *(p.name for p in leftovers)):
-        (folder / path).unlink(missing_ok=True)
+    pictures = (folder / "plots" / Path(plot).name for plot in plots if plot)
+    for path in (folder / batch_files.TABLE, folder / batch_files.SAMPLES, *pictures):
+        path.unlink(missing_ok=True)
 
 
 def _fit(

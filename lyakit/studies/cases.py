@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from lyakit import storage
@@ -73,7 +72,7 @@ class ArrayCase(Case):
     def checksum(self) -> str:
         digest = hashlib.sha256(repr((self.z, self.attrs)).encode())
         for column in self.columns:
-            digest.update(np.ascontiguousarray(column))
+            digest.update(column.tobytes())
         return digest.hexdigest()[:16]
 
 

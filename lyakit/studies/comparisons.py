@@ -76,8 +76,8 @@ def compare(
         workers, scheduler: how many local processes, or the address of a Dask scheduler.
 
     Returns:
-        Each answer, on `fitter`, `spectrum` and `parameter`; the accuracy, coverage and cost of each
-        method; their agreement; and the correlations between properties.
+        Each answer, on `fitter`, `spectrum` and `parameter`; the accuracy, coverage and cost of
+        each method; their agreement; and the correlations between properties.
     """
     plan, cluster = Comparison.read(study), Cluster(workers, scheduler)
     with _spectra(plan) as (names, items, make_case, columns):

@@ -19,7 +19,7 @@ from lyakit.parallel import single_threaded
 from lyakit.progress import progress_of
 from lyakit.spectra.quality import Quality, one_of
 from lyakit.studies import scores
-from lyakit.studies.methods import Method
+from lyakit.studies.methods import Method, Record
 from lyakit.studies.mocks import Galaxies
 
 COUNT = Parameter("count", 20, 10**6)
@@ -63,7 +63,8 @@ def diagnose(
     chunk = None if chunk is None else float(CHUNK.check(chunk))
     galaxies = Galaxies.read({**geometry, "ranges": trained.ranges})
 
-    records, truths = [], []
+    records: list[Record] = []
+    truths = []
     with single_threaded():
         for index in progress_of(range(count), count, "Mocks", progress):
             drawn = one_of(qualities, np.random.default_rng([seed, index, 1]))

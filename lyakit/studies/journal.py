@@ -46,7 +46,7 @@ class Journal:
         self.labels = {}
 
     def done(self) -> dict[int, tuple[str, str | None]]:
-        """By position: the input's checksum, and the name of its plot, which is empty if it failed."""
+        """By position: the input's checksum, and its plot's name, which is empty if it failed."""
         rows = self._db.execute("select position, checksum, plot from records")
         return {position: (checksum, plot) for position, checksum, plot in rows}
 
@@ -112,7 +112,7 @@ class Journal:
             )
             values = np.frombuffer(b"".join(numbers[same]), "<f8").reshape(same.size, -1)
             statistics[same], values = np.hsplit(values, [len(STATISTICS)])
-            shape, at = (same.size, len(places), -1), np.ix_(same, places)
+            shape, at = (same.size, len(places), -1), (same[:, None], places)
             table[at] = values.reshape(shape)
             samples[at] = np.frombuffer(b"".join(blobs[same]), "<f4").reshape(shape)
 

@@ -1,6 +1,6 @@
 """Methods' answers as labelled arrays, and how well they match the truth and each other.
 
-Methods lie along `fitter`, estimators too: xarray's `sel` has a use of its own for the word `method`.
+Methods lie along `fitter`, estimators too: xarray's `sel` has its own use for the word `method`.
 """
 
 import warnings
@@ -38,7 +38,7 @@ def scales_of(geometries: Sequence[Geometry]) -> dict[str, tuple[bool, str]]:
 
 
 def scaled(values: xr.DataArray) -> xr.DataArray:
-    """Values on `parameter`, as they are scored: redshifts as ln(1 + z) in rest Å, scales in dex."""
+    """Values on `parameter`, as scored: redshifts as ln(1 + z) in rest Å, scales in dex."""
     is_log, is_redshift = values["is_log"], values["parameter"].isin(REDSHIFTS)
     logs = np.log10(np.maximum(abs(values), 1e-30))
     stretched = LYA * np.log1p(values.where(is_redshift, 0))
@@ -55,6 +55,7 @@ def answers(records: Sequence[Sequence[Record]], geometries: Sequence[Geometry])
 
     dims = ("fitter", "spectrum", "parameter")
     percentiles = table(lambda r: [r.percentiles.get(name, missing) for name in scales])
+    statistics = table(lambda r: [r.statistics.get(name, np.nan) for name in STATISTICS])
     return xr.Dataset(
         {
             **{f"p{p}": (dims, percentiles[..., i]) for i, p in enumerate(PERCENTILES)},
@@ -62,10 +63,7 @@ def answers(records: Sequence[Sequence[Record]], geometries: Sequence[Geometry])
             "status": (dims[:2], table(lambda r: r.status, object)),
             "flags": (dims[:2], table(lambda r: " ".join(r.flags), object)),
             "seconds": (dims[:2], table(lambda r: r.seconds if r.status == "ok" else np.nan)),
-            **{
-                name: (dims[:2], table(lambda r, name=name: r.statistics.get(name, np.nan)))
-                for name in STATISTICS
-            },
+            **{name: (dims[:2], statistics[..., i]) for i, name in enumerate(STATISTICS)},
         },
         {
             "parameter": list(scales),

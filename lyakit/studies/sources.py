@@ -1,7 +1,6 @@
 """Where many real spectra come from: a catalogue of files, or one netCDF file."""
 
 import json
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,7 +30,7 @@ class Source(ABC):
     """`names` and `carried`, the text of the other columns, have an entry for each spectrum."""
 
     names: Sequence[str]
-    carried: Mapping[str, Sequence[Any]]
+    carried: Mapping[str, Sequence[Any] | Array]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -93,7 +92,8 @@ class Files(Source):
         return numbers_in(self._table, name)
 
     def _path(self, text: str) -> Path:
-        return self._folder / os.path.expanduser(text.replace("\\", "/"))
+        path = Path(text.replace("\\", "/"))
+        return self._folder / (path.expanduser() if path.parts[:1] == ("~",) else path)
 
 
 class Rows(Source):

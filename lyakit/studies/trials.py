@@ -56,7 +56,7 @@ class Study(Config):
         progress: bool,
         samples: int | None = None,
     ) -> Iterator[tuple[int, Trial]]:
-        """The trial of each numbered item, as they finish. `samples` is how many to keep, if any."""
+        """The trial of each numbered item, as they finish. `samples` is how many to keep."""
         groups = each(_Trials(self.methods, make_case, self.seed, samples), items, cluster)
         trials = ((number, trial) for group in groups for (number, _), trial in group)
         return progress_of(trials, count, "Spectra", progress)

@@ -21,7 +21,7 @@ def displacement(error: ArrayLike, z: float) -> Array:
 
 
 def redshift_space(population: xr.Dataset, error: ArrayLike = 0.0) -> Array:
-    """Positions (n, 3) as moved along the third axis by `v_los` and by `error` in rest Å (Eq. 12)."""
+    """Positions (n, 3), moved along the third axis by `v_los` and `error` in rest Å (Eq. 12)."""
     z, box = population.attrs["z"], population.attrs["box"]
     position = population["position"].values.copy()
     position[:, 2] += population["v_los"].values / hubble_flow(z) + displacement(error, z)
@@ -70,9 +70,9 @@ def correlation_function(
     centres = edges[:-1] + step / 2
     return xr.Dataset(
         {
-            "pairs": ("s", pairs.count),
-            "monopole": ("s", pairs.count / in_shells - 1),
-            "quadrupole": ("s", 2.5 * (3 * pairs.mu_squared - pairs.count) / in_shells),
+            "pairs": ("s", pairs.number),
+            "monopole": ("s", pairs.number / in_shells - 1),
+            "quadrupole": ("s", 2.5 * (3 * pairs.mu_squared - pairs.number) / in_shells),
             "xi": (("r_perp", "pi"), (pairs.grid / in_rings - 1)[:side, :side]),
         },
         {"s": ("s", centres, LENGTH), **{n: (n, centres[:side], LENGTH) for n in ("r_perp", "pi")}},

@@ -37,7 +37,7 @@ class PowerDamping:
 
         # What clouds-in-cells make of shot noise (Jing 2005, Eq. 20).
         def aliased(k: Array, cells: int) -> Array:
-            return 1 - 2 / 3 * np.sin(k * box / (2 * cells)) ** 2
+            return np.asarray(1 - 2 / 3 * np.sin(k * box / (2 * cells)) ** 2)
 
         flat = np.outer(*[aliased(across, self._shape[0])] * 2).ravel()
         self._modes = np.bincount(self._annulus)[:, None]
@@ -50,7 +50,7 @@ class PowerDamping:
         self._weights = self._modes * smooth / (smooth + self._shot) ** 2
 
     def __call__(self, shift: ArrayLike) -> xr.Dataset:
-        """`measured` and `predicted` damping on `k`, for galaxies that are each moved so many Mpc/h."""
+        """`measured` and `predicted` damping on `k`, when each galaxy moves so many Mpc/h."""
         shift = np.asarray(shift, float)
         if shift.shape != (len(self._position),) or not np.isfinite(shift).all():
             raise LyakitError("Give one finite shift for each galaxy.")

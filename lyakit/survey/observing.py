@@ -43,7 +43,7 @@ IDEAL = Seeing(0.0, 0.1, np.inf)
 
 
 class Observed(NamedTuple):
-    """`z` are the true redshifts, which differ by under a pixel so that no estimator can use them."""
+    """`z` are the true redshifts. They vary within a pixel, so the grid gives no hint of them."""
 
     rows: Rows
     lines: Lines

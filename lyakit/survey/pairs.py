@@ -1,5 +1,6 @@
 """Count pairs in a periodic box, by separation and by angle to the line of sight."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,11 @@ class Pairs(NamedTuple):
     """Each unordered pair counts once. Bins are `step` wide, from zero.
 
     Attributes:
-        count, mu_squared: by separation s: the pairs, and their sum of μ².
+        number, mu_squared: by separation s: the pairs, and their sum of μ².
         grid: by separation across and along the line of sight, wherever s is within reach.
     """
 
-    count: Array
+    number: Array
     mu_squared: Array
     grid: Array
 
@@ -45,7 +46,8 @@ def count_pairs(position: Array, box: float, step: float, bins: int, workers: in
         _count_row(*arrays, row, cells, box / step, *pairs)
         return pairs
 
-    return Pairs(*map(sum, zip(*map_in_threads(of_row, range(cells), workers), strict=True)))
+    by_row = map_in_threads(of_row, range(cells), workers)
+    return reduce(lambda total, more: Pairs(*map(np.add, total, more)), by_row)
 
 
 @compiled

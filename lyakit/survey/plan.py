@@ -19,7 +19,7 @@ PIXELS, WIDEST = (0.02, 2.5), 6.0
 
 
 class Estimator(Named):
-    """An estimator or a fitter. One that learns is trained on the survey, unless given a network."""
+    """An estimator or a fitter. One that learns, and has no network, trains on the survey."""
 
     def load(self, **more: Any) -> RedshiftEstimator:
         return load_method(self.name, **self.all_options() | more)

@@ -32,7 +32,7 @@ class Population(UsesGeometry):
     """
     Attributes:
         box: its side, in comoving Mpc/h.
-        number_density: per (Mpc/h)³: the brightest are kept. By default 4e-3, or all of a catalogue.
+        number_density: per (Mpc/h)³, brightest first. By default 4e-3, or all of a catalogue.
         min_ew: rest Å, as observed.
         bias: of the galaxies, against the linear density field. Zero is no clustering.
         relations: by parameter, in place of the defaults.
@@ -92,8 +92,8 @@ def make_population(
             break
     else:
         raise LyakitError(
-            f"Only {passing.size:,} galaxies pass the cut in equivalent width, not {wanted or 10:,}. "
-            "Lower min_ew or number_density."
+            f"Only {passing.size:,} galaxies pass the cut in equivalent width, not "
+            f"{wanted or 10:,}. Lower min_ew or number_density."
         )
     brightest = passing[np.argsort(-columns["luminosity"][passing], kind="stable")[:wanted]]
     kept = np.random.default_rng([seed, 1]).permutation(brightest)
@@ -108,7 +108,7 @@ def make_population(
 def _candidates(
     plan: Population, wanted: int, seed: int
 ) -> Iterator[tuple[dict[str, Array], float]]:
-    """Ever larger samples before the cuts, each with the luminosity down to which it is complete."""
+    """Ever larger samples before the cuts, each with the luminosity to which it is complete."""
     rng = np.random.default_rng([seed, 0])
     if plan.catalogue:
         names = [p.name for p in plan.load_geometry().parameters]

@@ -37,7 +37,7 @@ class Emitters:
         return self.igm.prepare(xr.Dataset(attrs={"z": self.z}))(batch) if self.igm else batch
 
     def measure(self, values: Values) -> Array:
-        """(n, 2): the share of each line that the IGM transmits, and its rest EW in Å after that."""
+        """(n, 2): the share of each line that the IGM transmits, and its rest EW in Å then."""
         lines = self.lines(values)
         widths = np.diff(lines.edges)
 

@@ -50,7 +50,7 @@ class Scorer:
         return np.concatenate(errors, axis=1), unseen[:, :count]
 
     def learning_curves(self) -> xr.DataArray:
-        """The scatter on unseen galaxies, on `estimator`, the training sample's `size` and `repeat`."""
+        """The scatter on unseen galaxies, on `estimator`, the training's `size` and `repeat`."""
         estimators, learning = self.plan.estimators, self.plan.learning
         test = np.arange(min(TEST_GALAXIES, self.count))
         seen = [(self.spectrograph.observe(values, n), n) for n, values in self._chunks(test)]

@@ -13,6 +13,7 @@ from lyakit.config import Source
 from lyakit.constants import LYA
 from lyakit.errors import LyakitError, unknown_name
 from lyakit.progress import progress_of
+from lyakit.reports.survey_summary import summarise
 from lyakit.survey import clustering
 from lyakit.survey.damping import PowerDamping
 from lyakit.survey.observing import Seeing, Spectrograph
@@ -21,7 +22,6 @@ from lyakit.survey.population import make_population
 from lyakit.survey.profiles import Emitters
 from lyakit.survey.scoring import Scorer
 from lyakit.survey.stacks import stack
-from lyakit.survey.summary import summarise
 
 ERROR_EDGES = np.linspace(-5, 7, 241)
 """Rest Å."""
@@ -79,9 +79,10 @@ def run_survey(
     if "monopole" in found:
         found.update({f"true_{name}": box.true[name] for name in ("monopole", "quadrupole", "xi")})
     found = found.assign_coords(
+        {name: ("quality", [getattr(s, name) for s in seeings]) for name in Seeing._fields}
+    ).assign_coords(
         estimator=[estimator.title for estimator in plan.estimators],
         quality=list(map(str, seeings)),
-        **{name: ("quality", [getattr(s, name) for s in seeings]) for name in Seeing._fields},
     )
     about = {"study": plan.model_dump(), "versions": storage.versions()}
     found.attrs = {**storage.header("survey", about), **population.attrs, "galaxies": count}

@@ -81,7 +81,7 @@ class ParameterAxis(Axis):
         return np.asarray(np.clip(np.interp(value, self.value(GRID), GRID), -2.5, 2.5))
 
     def log_trained(self, x: Array) -> Array:
-        return -(x**2) / 2
+        return np.asarray(-(x**2) / 2)
 
     def log_ratio(self, x: Array, value: Array) -> Array:
         cell = (np.clip(x, -FARTHEST, FARTHEST - 1e-9) - GRID[0]) / (GRID[1] - GRID[0])
@@ -107,7 +107,7 @@ class RedshiftAxis(Axis):
         return (1 + self.z) * (1 + x * (OFFSET_UNIT / lyakit.LYA)) - 1
 
     def coordinate(self, value: Array) -> Array:
-        return ((1 + value) / (1 + self.z) - 1) * (lyakit.LYA / OFFSET_UNIT)
+        return np.asarray(((1 + value) / (1 + self.z) - 1) * (lyakit.LYA / OFFSET_UNIT))
 
     def log_trained(self, x: Array) -> float:
         return 0.0

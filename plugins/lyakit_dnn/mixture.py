@@ -63,7 +63,7 @@ def _spread(unknowns: int) -> Array:
 
 @dataclass(frozen=True)
 class Mixture:
-    """`factors` are the lower Cholesky factors of the covariances, and `whitening` their inverses."""
+    """`factors` are the covariances' lower Cholesky factors, and `whitening` their inverses."""
 
     log_weights: Array
     means: Array
@@ -78,7 +78,8 @@ class Mixture:
         logits, means = outputs[:, 0], outputs[:, 1 : 1 + unknowns] + _spread(unknowns)
         scales = SHARPEST * np.tanh(outputs[:, 1 + unknowns : 1 + 2 * unknowns] / SHARPEST)
         whitening = np.tile(np.eye(unknowns), (COMPONENTS, 1, 1))
-        whitening[:, *_pairs(unknowns)] = outputs[:, 1 + 2 * unknowns :]
+        rows, columns = _pairs(unknowns)
+        whitening[:, rows, columns] = outputs[:, 1 + 2 * unknowns :]
         whitening = (whitening * np.exp(scales)[:, :, None])[:, present][:, :, present]
         log_weights = logits - np.logaddexp.reduce(logits)
         return cls(log_weights, means[:, present], np.linalg.inv(whitening), whitening)

@@ -45,13 +45,14 @@ class Proposal:
             return draws.log_ratio
         first = slice(self._pinned)
         marginal = self._mixture.log_density(draws.x[:, first])
-        return draws.log_ratio + marginal - self._log_trained(draws.x, first)
+        return np.asarray(draws.log_ratio + marginal - self._log_trained(draws.x, first))
 
     def prior_weights(self, draws: Draws) -> Array:
         """Log weights that turn the draws into the wanted priors. Add the true log likelihood."""
         drawn = self._mixture.log_density(draws.x)
         drawn -= self._mixture.log_density(draws.x[:, : self._pinned])
-        return draws.log_ratio + self._log_trained(draws.x, slice(self._pinned, None)) - drawn
+        trained = self._log_trained(draws.x, slice(self._pinned, None))
+        return np.asarray(draws.log_ratio + trained - drawn)
 
     def _log_trained(self, x: Array, part: slice) -> Array:
         pairs = zip(self._axes[part], x.T[part], strict=True)

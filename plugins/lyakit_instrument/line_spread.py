@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -17,6 +18,9 @@ FAR = 1e4
 WIDTH_STEP = 0.004
 """A Gaussian's width is rounded to this step in its logarithm, far finer than anyone knows it, so
 that the spectra of a catalogue share their matrices."""
+BLOCK = 64
+Block: TypeAlias = tuple[slice, Array]
+"""So many of a matrix's columns, in those rows that are not all zero."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class LineSpread(lyakit.Degrader):
         columns = spectrum.variables
         at_line = np.interp(lyakit.LYA * stretch, columns["wavelength"].data, columns["fwhm"].data)
         fwhm = at_line / stretch
-        matrix_for: Callable[[bytes], tuple[Array, Array]]
+        matrix_for: Callable[[bytes], tuple[Array, list[Block]]]
         if "lsf" in columns:
             kernel = _tabulated(columns["lsf_offset"].data / stretch, columns["lsf"].data, fwhm)
             matrix_for = cache(lambda edges: _blurring_matrix(np.frombuffer(edges), kernel))
@@ -47,14 +51,15 @@ class LineSpread(lyakit.Degrader):
             matrix_for = partial(_gaussian_matrix, round(np.log(fwhm) / WIDTH_STEP))
 
         def blur(batch: Batch) -> Batch:
-            edges, matrix = matrix_for(batch.edges.astype(float).tobytes())
-            return replace(batch, flux=batch.flux @ matrix, edges=edges)
+            edges, blocks = matrix_for(batch.edges.astype(float).tobytes())
+            flux = np.hstack([batch.flux[:, rows] @ block for rows, block in blocks])
+            return replace(batch, flux=flux, edges=edges)
 
         return blur
 
 
 @lru_cache(maxsize=96)
-def _gaussian_matrix(step: int, edges: bytes) -> tuple[Array, Array]:
+def _gaussian_matrix(step: int, edges: bytes) -> tuple[Array, list[Block]]:
     return _blurring_matrix(np.frombuffer(edges), _gaussian(np.exp(step * WIDTH_STEP)))
 
 
@@ -79,7 +84,7 @@ def _tabulated(offsets: Array, response: Array, fwhm: float) -> Kernel:
     return Kernel(second_integral, fwhm, abs(offsets).max())
 
 
-def _blurring_matrix(edges: Array, kernel: Kernel) -> tuple[Array, Array]:
+def _blurring_matrix(edges: Array, kernel: Kernel) -> tuple[Array, list[Block]]:
     """New bin edges, and the exact mean in each new bin of a blurred unit step in each old one."""
     # A blurred profile needs no bins finer than this, but it does spread past the old ones.
     step = kernel.fwhm / 12
@@ -105,4 +110,10 @@ def _blurring_matrix(edges: Array, kernel: Kernel) -> tuple[Array, Array]:
     shares = (start - stop) / (high - low)
     matrix = np.zeros((first.size, new.size - 1), np.float32)
     matrix[rows, columns] = np.where(abs(shares) > 1e-9, shares, 0)
-    return new, matrix
+    return new, [_without_zeros(matrix[:, i : i + BLOCK]) for i in range(0, new.size - 1, BLOCK)]
+
+
+def _without_zeros(columns: Array) -> Block:
+    used = np.flatnonzero(columns.any(axis=1))
+    rows = slice(used[0], used[-1] + 1)
+    return rows, columns[rows].copy()

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
 
 import lyakit
 from lyakit import Array, Batch
+
+LONGEST_TABLE = 20_000
 
 
 class Pixels(lyakit.Degrader):
@@ -21,11 +24,15 @@ class Pixels(lyakit.Degrader):
         adjoining = np.array_equal(lower[1:], upper[:-1])
         nodes = np.append(lower, upper[-1]) if adjoining else np.union1d(lower, upper)
         first, last = np.searchsorted(nodes, lower), np.searchsorted(nodes, upper)
-        widths = upper - lower
+        widths, from_first = upper - lower, nodes - nodes[0]
 
         def rebin(batch: Batch) -> Batch:
+            kind = np.result_type(batch.flux, np.float32)
             stretch = 1 + batch.values["z"][:, None]
-            total = _integral(batch.flux, batch.edges, nodes / stretch - lyakit.LYA)
+            # Split so, rest-frame offsets keep their digits in single precision.
+            offsets = from_first.astype(kind) * (1 / stretch).astype(kind)
+            offsets += (nodes[0] / stretch - lyakit.LYA).astype(kind)
+            total = _integral(batch.flux.astype(kind, copy=False), batch.edges, offsets)
             flux = np.diff(total) if adjoining else total[:, last] - total[:, first]
             flux *= stretch
             flux /= widths
@@ -40,21 +47,44 @@ def _integral(flux: Array, edges: Array, offsets: Array) -> Array:
     Within a bin the flux follows the slope between its neighbours, so that pixels finer than the
     bins show no steps.
     """
-    low, high = np.searchsorted(edges, [offsets[:, 0].min(), offsets[:, -1].max()])
-    low = int(np.clip(low - 3, 0, flux.shape[1] - 2))
-    flux, edges = flux[:, low : high + 2], edges[low : high + 3]
+    index = _bin_finder(edges.astype(float).tobytes())(offsets)
+    low = max(int(index[:, 0].min()) - 1, 0)
+    high = int(index[:, -1].max()) + 2
+    flux, edges = np.ascontiguousarray(flux[:, low:high]), edges[low : high + 1].astype(flux.dtype)
     rows, bins = flux.shape
-    widths = np.diff(edges)
+    widths = edges[1:] - edges[:-1]
     centres = edges[:-1] + widths / 2
 
     half_slope = np.zeros_like(flux)
     np.subtract(flux[:, 2:], flux[:, :-2], out=half_slope[:, 1:-1])
-    half_slope[:, 1:-1] *= (0.5 / (centres[2:] - centres[:-2])).astype(flux.dtype)
-    up_to_end = np.cumsum(flux * widths, axis=1)
+    half_slope[:, 1:-1] *= 0.5 / (centres[2:] - centres[:-2])
+    up_to_end = np.cumsum((flux * widths).astype(float), axis=1)
 
-    index = np.interp(offsets, edges[:-1], np.arange(bins, dtype=float)).astype(np.intp)
+    index -= low
     past_start, past_end = offsets - edges.take(index), offsets - edges[1:].take(index)
     index += np.arange(0, rows * bins, bins)[:, None]
     past_start *= half_slope.take(index)
     past_start += flux.take(index)
-    return np.asarray(up_to_end.take(index) + past_end * past_start)
+    past_start *= past_end
+    return np.asarray(up_to_end.take(index) + past_start)
+
+
+@lru_cache(maxsize=96)
+def _bin_finder(packed: bytes) -> Callable[[Array], Array]:
+    """The function that gives the bin of each offset: a table is quicker than a search."""
+    edges = np.frombuffer(packed)
+    step, inner = np.diff(edges).min(), edges[1:-1]
+    if (cells := int((edges[-1] - edges[0]) / step) + 1) > LONGEST_TABLE:
+        return inner.searchsorted
+    # No cell holds more than one edge.
+    table = inner.searchsorted(edges[0] + step * np.arange(cells))
+    following = np.append(inner, np.inf)[table].astype(np.float32)
+    start, per_step = float(edges[0]), float(1 / step)
+
+    def find(offsets: Array) -> Array:
+        cell = ((offsets - start) * per_step).astype(np.intp)
+        return np.asarray(
+            table.take(cell, mode="clip") + (offsets > following.take(cell, mode="clip"))
+        )
+
+    return find

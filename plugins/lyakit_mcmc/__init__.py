@@ -7,7 +7,7 @@ import xarray as xr
 
 import lyakit
 from lyakit_mcmc.chains import sample
-from lyakit_mcmc.evidence import log_evidence
+from lyakit_mcmc.evidence import DRAWS, DRAWS_TO_RANK, log_evidence
 from lyakit_mcmc.starts import STARTS, guided_start
 from lyakit_mcmc.target import Target
 
@@ -63,7 +63,9 @@ class Mcmc(lyakit.Fitter):
         else:
             start = STARTS[self.start](target, self.walkers, rng)
         chains = sample(target, start, self.effective_samples, self.max_steps, rng)
-        evidence, error = log_evidence(target, chains.mixture, chains.inflation, rng)
+        # Evidences compare only between fits that were given one error scale.
+        draws = DRAWS if model.error_scale is None else DRAWS_TO_RANK
+        evidence, error = log_evidence(target, chains.mixture, chains.inflation, draws, rng)
         values = target.values(chains.samples)
         return xr.Dataset(
             {name: ("sample", column) for name, column in values.items()},

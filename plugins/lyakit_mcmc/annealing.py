@@ -8,8 +8,8 @@ from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.proposals import Proposals
 from lyakit_mcmc.target import Target
 
-PRIOR_DRAWS = 3072
-PARTICLES = 512
+PRIOR_DRAWS = 2048
+PARTICLES = 384
 KEPT_SHARE = 0.4
 """Each cooling leaves this share of the particles effective."""
 MOVES_PER_STAGE = 2

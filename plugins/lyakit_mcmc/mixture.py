@@ -1,6 +1,7 @@
 """A mixture of Student's t distributions, which can follow curved and separate modes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import lgamma
 
 import numpy as np
@@ -40,22 +41,23 @@ class Mixture:
             chance = weights * (np.min(distances, axis=0) + 1e-12 if distances else 1)
             seed = scaled[rng.choice(len(points), p=chance / chance.sum())]
             distances.append(((scaled - seed) ** 2).sum(axis=1))
-        mixture = cls._from_members(
-            points, np.eye(components)[:, np.argmin(distances, 0)] * weights
-        )
+        products = np.einsum("ni,nj->nij", points - points[0], points - points[0])
+        shares = np.eye(components)[:, np.argmin(distances, 0)]
         for _ in range(ITERATIONS):
-            mixture = cls._from_members(points, np.exp(mixture.evaluate(points)[1]) * weights)
-        return mixture
+            mixture = cls._from_members(points, products, shares * weights)
+            shares = mixture.evaluate(points)[1]
+        return cls._from_members(points, products, shares * weights)
 
     @classmethod
-    def _from_members(cls, points: Array, members: Array) -> "Mixture":
+    def _from_members(cls, points: Array, products: Array, members: Array) -> "Mixture":
+        """`products` are the outer products of the points, taken about the first."""
         members = members[members.sum(axis=1) > 0.5]
         sizes = members.sum(axis=1)
         means = members @ points / sizes[:, None]
-        centred = points.T - means[..., None]
-        scatter = (centred * members[:, None]) @ centred.transpose(0, 2, 1)
+        scatter = np.tensordot(members, products, 1)
+        scatter -= np.einsum("k,ki,kj->kij", sizes, means - points[0], means - points[0])
         # A component of few points borrows the others' shape.
-        pooled = scatter.sum(axis=0) / sizes.sum() + 1e-12 * np.eye(points.shape[1])
+        pooled = scatter.sum(axis=0) / sizes.sum() + 1e-10 * np.eye(points.shape[1])
         factors = np.linalg.cholesky((scatter + pooled) / (sizes + 1)[:, None, None])
         return cls(sizes / sizes.sum(), means, factors, np.linalg.inv(factors))
 
@@ -69,16 +71,30 @@ class Mixture:
         )
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
-        """The log density, (n,), and the log of each component's share of it, (components, n)."""
-        nu, d = DEGREES_OF_FREEDOM, points.shape[1]
-        white = self.whitening @ (np.ascontiguousarray(points.T) - self.means[..., None])
-        log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
-        constant = lgamma((nu + d) / 2) - lgamma(nu / 2) - d / 2 * np.log(nu * np.pi)
-        terms = -(nu + d) / 2 * np.log(1 + np.einsum("kdn,kdn->kn", white, white) / nu)
-        terms += (np.log(self.weights) - log_volume + constant)[:, None]
+        """The log density, (n,), and each component's share of it, (components, n)."""
+        nu, (n, d) = DEGREES_OF_FREEDOM, points.shape
+        matrix, constants = self._prepared
+        white = (matrix @ np.vstack([points.T, np.ones(n)])).reshape(len(constants), d, n)
+        terms = np.einsum("kdn,kdn->kn", white, white).astype(np.float32)
+        terms += nu
+        np.log(terms, out=terms)
+        terms *= -(nu + d) / 2
+        terms += constants
         top = terms.max(axis=0)
-        density = top + np.log(np.exp(terms - top).sum(axis=0))
-        return density, terms - density
+        terms -= top
+        shares = np.exp(np.maximum(terms, -60, out=terms), out=terms)
+        total = shares.sum(axis=0)
+        return (top + np.log(total)).astype(float), shares / total
+
+    @cached_property
+    def _prepared(self) -> tuple[Array, Array]:
+        """One matrix that whitens [x, 1] for all the components, and their log normalisations."""
+        nu, d = DEGREES_OF_FREEDOM, self.means.shape[1]
+        matrix = np.concatenate([self.whitening, -self.whitening @ self.means[..., None]], axis=2)
+        log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
+        constant = lgamma((nu + d) / 2) - lgamma(nu / 2) + (nu * np.log(nu) - d * np.log(np.pi)) / 2
+        constants = np.log(self.weights) - log_volume + constant
+        return matrix.reshape(-1, d + 1), constants.astype(np.float32)[:, None]
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self.weights), n, p=self.weights)

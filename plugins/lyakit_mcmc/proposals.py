@@ -25,8 +25,8 @@ class Proposals:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """New points, and log q(old | new) - log q(new | old)."""
         rng, n = self.rng, len(points)
-        density, log_shares = self.mixture.evaluate(points)
-        components = (np.exp(log_shares).cumsum(axis=0)[:-1] < rng.random(n)).sum(axis=0)
+        density, shares = self.mixture.evaluate(points)
+        components = (shares.cumsum(axis=0)[:-1] < rng.random(n)).sum(axis=0)
         sizes = np.exp(rng.uniform(np.log(SMALLEST_STEP), 0, (n, 1)))
         jumps = rng.random((n, 1)) < self.jump_share
         stepped = self.mixture.wander(points, components, sizes, rng)

@@ -13,7 +13,7 @@ from lyakit_mcmc.swarm import swarm_search
 from lyakit_mcmc.target import Target
 
 POPULATION = 512
-ROUNDS, DRAWS_PER_ROUND = 4, 1536
+ROUNDS, DRAWS_PER_ROUND = 4, 1280
 WARM_SHARE = 0.25
 GUESS_ERRORS = 0.005, 0.1
 """How far another fitter's samples are scattered, in standard deviations of the prior."""

@@ -63,7 +63,7 @@ def gaussian(lines: Lines, excess: Array) -> Peaks:
     np.cumsum(usable, axis=1, out=count[:, 1:])
 
     def cells(centre: Array, pixels: Array) -> tuple[Array, Array, Array]:
-        """The middle, the mean flux and the number of good pixels of cells so many `pixels` wide."""
+        """The middle, mean flux and number of good pixels of cells so many `pixels` wide."""
         edges = np.rint(
             centre[:, None] + pixels[:, None] * (np.arange(CELLS + 1) - CELLS / 2) + 0.49
         )

@@ -107,7 +107,8 @@ def _from_text(text: str, keys: Collection[str]) -> Catalogue:
         raise LyakitError(f"Two columns are headed {heading}.")
     body = lines[start + 1 :] if separator != " " else map(_spaced, lines[start + 1 :])
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, places, faults = [], [], {}
+    rows: list[list[str]] = []
+    places, faults = [], {}
     try:
         for fields in reader:
             fields = [text.strip() for text in fields]
