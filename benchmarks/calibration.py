@@ -1,75 +1,88 @@
 """Fit the correction from `z` to `z_sys` on galaxies of known redshift, and cross-validate it."""
 
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 import lyakit
 from benchmarks.common import rest_angstroms
+from lyakit.inference import spread
 from lyakit.inference.calibration import Calibration, Term, features_of, systemic_samples
 
-FEATURES = ("peak_offset", "log10_v_exp", "log_nh", "log10_sigma_in", "log10_ew_in")
-RIDGE = 1.0
-"""On standardised features. Neither this nor the features were chosen by their score."""
-SAMPLES = 1000
+OF_THE_FIT = ("peak_offset", "log10_v_exp", "log_nh", "log10_sigma_in", "log10_ew_in")
+FEATURE_SETS = (OF_THE_FIT, (*OF_THE_FIT, *spread.NAMES))
+RIDGES = (1.0, 4.0, 12.0, 30.0)
+"""On standardised features. A calibration chooses one, and its features, by leaving one out."""
+SAMPLES = 400
+SCATTERS = np.append(0, np.geomspace(0.02, 5, 30))
+ANYWHERE = lyakit.Uniform(-1, 30)
 
 
 class Galaxy(NamedTuple):
+    """`features` are samples, `z` among them, and `medians` their medians."""
+
     z_true: float
     features: dict
+    medians: dict
+    in_training: bool = True
 
     @classmethod
-    def from_fit(cls, result, z_true):
+    def of(cls, z_true, features):
+        return cls(z_true, features, {name: np.median(x) for name, x in features.items()})
+
+    @classmethod
+    def from_fit(cls, result, window, z_true):
         values = {name: result.posterior[name].values[:SAMPLES] for name in result.posterior}
-        return cls(z_true, features_of(values, result.diagnostics["peak_wavelength"]))
+        peak = result.diagnostics["peak_wavelength"]
+        features = features_of(values, peak) | spread.spread_of(window, peak, values["z"])
+        return cls.of(z_true, features)._replace(in_training="outside_training" not in result.flags)
 
-    def z_sys(self, correction, scatter):
-        z, rng = self.features["z"], np.random.default_rng(0)
-        return systemic_samples(z, correction, scatter, lyakit.Uniform(-1, 30), rng)
+    def z_sys(self, calibration):
+        z, correction = self.features["z"], calibration.correction(self.features)
+        rng = np.random.default_rng(0)
+        return systemic_samples(z, correction, calibration.scatter, ANYWHERE, rng)
 
 
-def regression(galaxies, **about):
-    """A calibration with the ridge regression's terms, and no scatter yet."""
-    x = np.array([[np.median(g.features[name]) for name in FEATURES] for g in galaxies])
-    y = np.array([rest_angstroms(g.z_true, np.median(g.features["z"])) for g in galaxies])
+def regression(galaxies, names, ridge):
+    """A calibration with no scatter yet, and each galaxy's error in rest Å if it is left out."""
+    x = np.array([[g.medians[name] for name in names] for g in galaxies])
+    y = np.array([rest_angstroms(g.z_true, g.medians["z"]) for g in galaxies])
     white = (x - x.mean(axis=0)) / x.std(axis=0)
-    normal = white.T @ white + RIDGE * np.eye(len(FEATURES))
-    slopes = np.linalg.solve(normal, white.T @ (y - y.mean())) / x.std(axis=0)
-    columns = np.round([slopes, x.mean(axis=0), x.min(axis=0), x.max(axis=0)], 4).T.tolist()
-    terms = {name: Term(*column) for name, column in zip(FEATURES, columns, strict=True)}
-    about = {"fitter": "", "resolution": 0, "scatter": 0} | about
+    solver = np.linalg.solve(white.T @ white + ridge * np.eye(len(names)), white.T)
+    hat = white @ solver + 1 / len(y)
+    about = solver @ y / x.std(axis=0), x.mean(axis=0), x.min(axis=0), x.max(axis=0)
+    terms = {
+        name: Term(*row) for name, row in zip(names, np.round(about, 4).T.tolist(), strict=True)
+    }
     max_z = max(g.z_true for g in galaxies)
-    return Calibration(
-        galaxies=len(galaxies), max_z=max_z, offset=round(y.mean(), 4), terms=terms, **about
+    calibration = Calibration("", 0, len(galaxies), max_z, round(y.mean(), 4), 0, terms)
+    return calibration, (y - hat @ y) / (1 - np.diag(hat))
+
+
+def calibrate(galaxies, feature_sets=FEATURE_SETS):
+    """The best regression, with the scatter that puts 68% of left-out galaxies in their intervals."""
+    fits = [regression(galaxies, *design) for design in product(feature_sets, RIDGES)]
+    calibration, errors = min(fits, key=lambda fit: fit[1] @ fit[1])
+    one = Galaxy.of(0, {"z": np.zeros(SAMPLES)}).z_sys(
+        replace(calibration, offset=0, scatter=1, terms={})
     )
-
-
-def calibrate(galaxies, **about):
-    """The regression, with the scatter that puts 68% of left-out galaxies in their intervals."""
     needed = []
-    for index, galaxy in enumerate(galaxies):
-        correction = regression(_without(galaxies, index)).correction(galaxy.features)
-
-        def shortfall(scatter, galaxy=galaxy, correction=correction):
-            low, high = np.percentile(galaxy.z_sys(correction, scatter), [16, 84])
-            return max(low - galaxy.z_true, galaxy.z_true - high)
-
-        needed.append(brentq(shortfall, 0, 20, xtol=2e-3) if shortfall(0) > 0 else 0)
+    for galaxy, error in zip(galaxies, errors, strict=True):
+        own = galaxy.z_sys(calibration)
+        samples = rest_angstroms(own, np.median(own)) + SCATTERS[:, None] * lyakit.LYA * one
+        reach = np.sort(np.sign(error) * samples)[:, round(0.84 * SAMPLES)]
+        needed.append(np.interp(abs(error), np.maximum.accumulate(reach), SCATTERS))
     # The quantile of so few is noisy: average those around 68%.
     scatter = np.percentile(needed, np.linspace(58, 78, 21)).mean()
-    return regression(galaxies, scatter=round(scatter, 4), **about)
+    return replace(calibration, scatter=round(scatter, 4))
 
 
-def cross_validate(galaxies):
+def cross_validate(galaxies, feature_sets=FEATURE_SETS):
     """Each galaxy's z_sys percentiles (16, 50, 84) by a whole calibration that never saw it."""
-    rows = []
-    for index, galaxy in enumerate(galaxies):
-        calibration = calibrate(_without(galaxies, index))
-        z_sys = galaxy.z_sys(calibration.correction(galaxy.features), calibration.scatter)
-        rows.append(np.percentile(z_sys, [16, 50, 84]))
-    return np.array(rows).T
-
-
-def _without(items, index):
-    return items[:index] + items[index + 1 :]
+    others = (galaxies[:index] + galaxies[index + 1 :] for index in range(len(galaxies)))
+    draws = (
+        g.z_sys(calibrate(rest, feature_sets)) for g, rest in zip(galaxies, others, strict=True)
+    )
+    return np.percentile(list(draws), [16, 50, 84], axis=1)

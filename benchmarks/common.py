@@ -1,22 +1,25 @@
 """Reference data, parallel fits and reporting, for the benchmarks and the tests."""
 
 import csv
+import json
 import os
 import resource
+import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
 import lyakit
+from lyakit.cluster import Cluster
 from lyakit.parallel import available_cores
 from lyakit.progress import progress_of
 
 VARIABLE = "LYAKIT_REFERENCE_DATA"
 WHY_SKIPPED = f"{VARIABLE} does not name the folder of reference data"
+PEER = "LYAKIT_ZELDA_PYTHON"
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def reference_folder():
@@ -47,8 +50,8 @@ def read_rows(path):
 
 
 def in_parallel(function, items, label):
-    with ProcessPoolExecutor(available_cores(), get_context("spawn")) as pool:
-        return list(progress_of(pool.map(function, items), len(items), label, True))
+    cluster = Cluster(available_cores())
+    return list(progress_of(cluster.map(function, items), len(items), label, True))
 
 
 def timed(function, *arguments, **options):
@@ -61,6 +64,16 @@ def timed(function, *arguments, **options):
 def peak_megabytes():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def zelda_seconds(rows):
+    """CPU seconds of zELDA's 1000-perturbation network fit of each galaxy, if it is installed."""
+    if PEER not in os.environ:
+        print(f"Not timed beside zELDA: {PEER} does not name a Python with lya-zelda.")
+        return None
+    jobs = json.dumps([(str(row["file"]), row["z_true"], row["resolution"]) for row in rows])
+    command = [os.environ[PEER], Path(__file__).with_name("zelda_peer.py")]
+    return json.loads(subprocess.check_output(command, input=jobs, text=True).splitlines()[-1])
 
 
 def draw_from_priors(geometry, rng):

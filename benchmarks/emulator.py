@@ -16,7 +16,7 @@ OTHER_TARGETS = (0.008, 0.03)
 """Median and 95th percentile of KS."""
 
 
-def fresh_run(geometry, values, rng, **source):
+def fresh_run(geometry, values, rng, seconds=SECONDS, **source):
     """Light per injected photon by bin, in two independent halves; None if too little escapes."""
     values = {name: value for name, value in values.items() if name != "ew_in"}
 
@@ -25,11 +25,11 @@ def fresh_run(geometry, values, rng, **source):
             geometry, photons=photons, seed=rng.integers(2**31), **values, **source
         )
 
-    pilot, seconds = timed(run, 4000)
+    pilot, spent = timed(run, 4000)
     if pilot["f_esc"] <= LEAST_F_ESC:
         return None
     photons = min(
-        ESCAPED / float(pilot["f_esc"]) / geometry.gas(values).sky_in_view, 4000 * SECONDS / seconds
+        ESCAPED / float(pilot["f_esc"]) / geometry.gas(values).sky_in_view, 4000 * seconds / spent
     )
     widths = np.diff(bin_edges(geometry.offsets))
     return np.array([run(photons / 2)["line"].values * widths for _ in range(2)])

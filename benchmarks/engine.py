@@ -85,7 +85,7 @@ def main():
                 tau_a=0,
             )
             report(f"Photons per CPU second at ({v_exp}, {log_nh})", photons / seconds)
-            report("  times LaRT's fastest", photons / seconds / lart, at_least=3)
+            report("  times LaRT's fastest", photons / seconds / lart, at_least=10)
         for case in EXACT_CASES:
             (ks, ks_noise), (f_esc, f_noise) = against_exact(*case)
             report(

@@ -1,4 +1,4 @@
-"""Time zELDA's network-only Monte Carlo fit. Run by `benchmarks.galaxies` in zELDA's environment.
+"""Time zELDA's network-only Monte Carlo fit. It runs in zELDA's own environment.
 
 Reads [file, redshift, resolving power] lists as JSON, and prints the CPU seconds of each fit.
 """

@@ -12,8 +12,9 @@ CHECKS = {
     kind: getattr(testing, f"check_{kind}")
     for kind in ("geometry", "degrader", "fitter", "estimator")
 }
-# `tabulated` needs a file, and is checked with its other tests.
-SHIPPED = [(part.kind, part.name) for part in installed().parts if part.name != "tabulated"]
+# These need a file, and are checked with their other tests.
+WITH_FILES = ("tabulated", "nn-uniform", "nn-bright")
+SHIPPED = [(part.kind, part.name) for part in installed().parts if part.name not in WITH_FILES]
 
 
 @pytest.mark.parametrize(("kind", "name"), SHIPPED)

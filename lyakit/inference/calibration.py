@@ -6,7 +6,7 @@ scatter that remains.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -48,10 +48,13 @@ class Calibration:
     terms: Mapping[str, Term]
 
     @staticmethod
-    def nearest(path: Path | None, method: str, resolution: float) -> "Calibration | None":
-        """Of those in a JSON file, the one for this method that is nearest in resolving power."""
+    def nearest(
+        path: Path | None, method: str, resolution: float, without: Collection[str] = ()
+    ) -> "Calibration | None":
+        """Of those in a JSON file, the first for this method that is nearest in resolving power,
+        and uses none of the features in `without`."""
         known = _read(path, path.stat().st_mtime_ns) if path else []
-        candidates = [calibration for calibration in known if calibration.fitter == method]
+        candidates = [c for c in known if c.fitter == method and not c.terms.keys() & without]
         return min(candidates, key=lambda c: abs(np.log(c.resolution / resolution)), default=None)
 
     def draws(self, z: Array, features: Values, count: int) -> Array:

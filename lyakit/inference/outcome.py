@@ -100,7 +100,7 @@ def solving(
     yield
     method = diagnostics.pop("calibrated_as", fitter.name)
     systemic = systemic_redshift(
-        model.geometry, method, values, window, assessment, used["z"], "z" in chosen, seed
+        model, method, values, window, assessment, used["z"], "z" in chosen, seed
     )
     yield
     warnings = data_warnings(window, model, assessment) | edge_warnings(values, used)

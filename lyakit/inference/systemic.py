@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 
 from lyakit.arrays import Array, Values, median
+from lyakit.inference import spread
 from lyakit.inference.assessment import Assessment, resolving_power
 from lyakit.inference.calibration import Calibration, features_of, is_tighter, systemic_samples
-from lyakit.interfaces.geometry import Geometry
+from lyakit.inference.model import IGM_FROM_Z, Model
 from lyakit.priors import Prior
 
 
@@ -19,7 +20,7 @@ class Systemic(NamedTuple):
 
 
 def systemic_redshift(
-    geometry: Geometry,
+    model: Model,
     method: str,
     values: Values,
     window: xr.Dataset,
@@ -31,7 +32,10 @@ def systemic_redshift(
     """`prior` is that on `z`, and `supplied` says whether it is the user's."""
     z, resolution = values["z"], resolving_power(window)
     rng = np.random.default_rng([seed, 1])
-    calibration = Calibration.nearest(geometry.calibration, method, resolution)
+    # The IGM reshapes the data, but the fitted parameters are still the galaxy's own.
+    absorbed = model.igm is not None or window.attrs["z"] >= IGM_FROM_Z
+    geometry, unusable = model.geometry, spread.NAMES if absorbed else ()
+    calibration = Calibration.nearest(geometry.calibration, method, resolution, unusable)
     if supplied and is_tighter(prior, calibration):
         evenly = rng.permutation((np.arange(z.size) + 0.5) / z.size)
         return Systemic(prior.quantile(evenly), "z_sys is the redshift that you supplied.", {})
@@ -43,6 +47,8 @@ def systemic_redshift(
         return Systemic(z, "z_sys is the model's z.", {"uncalibrated": warning})
 
     features = features_of(values, assessment.peak)
+    if calibration.terms.keys() & spread.NAMES:
+        features |= spread.spread_of(window, assessment.peak, z)
     correction = calibration.correction(features)
     samples = systemic_samples(z, correction, calibration.scatter, prior, rng)
     return Systemic(samples, *calibration.remarks(features, median(z), resolution))

@@ -1,8 +1,28 @@
+"""The most accurate systemic redshift that the line alone gives."""
+
+import numpy as np
+import xarray as xr
+
 import lyakit
+
+FITTERS = ("mcmc", "npe")
+"""One follows the shell exactly and the other has learnt to bear misfit, so they err differently."""
+ABOUT_THE_GAS = ("prior_edge", "gas_unconstrained", "no_continuum", "continuum_subtracted")
+"""Flags that say nothing of the redshift."""
+LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
 class Best(lyakit.RedshiftEstimator):
+    """The mean of two shell fits, each calibrated on real galaxies with the line's shape."""
+
     name = "best"
 
-    def estimate(self, s):
-        pass
+    def estimate(self, spectra: xr.Dataset) -> xr.DataArray:
+        fits = (lyakit.fit(spectra, method=m, seed=spectra.attrs.get("seed")) for m in FITTERS)
+        used = [result for result in fits if "outside_training" not in result.flags]
+        # Their errors are mostly shared, so the quantiles are averaged and the width is kept.
+        z_sys = np.mean([np.quantile(r.posterior["z_sys"], LEVELS) for r in used], axis=0)
+        warnings = {f: text for f, text in used[0].warnings.items() if f not in ABOUT_THE_GAS}
+        *assumed, _ = used[0].notes
+        notes = [*assumed, *(f"By {result.method}: {result.notes[-1]}" for result in used)]
+        return xr.DataArray(z_sys, dims="sample", attrs={"warnings": warnings, "notes": notes})

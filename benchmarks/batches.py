@@ -1,0 +1,72 @@
+"""`lyakit batch` at size: its time, its memory, and that the way it is run changes nothing."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+import lyakit
+from benchmarks.common import Report, reference
+from benchmarks.processes import dask_cluster, killed_midway, measured
+
+GAS = {
+    "v_exp": (30, 500),
+    "log_nh": (18, 21),
+    "tau_a": (0, 0.5),
+    "ew_in": (30, 200),
+    "sigma_in": (80, 350),
+}
+
+
+def command(catalogue, folder, *options):
+    arguments = ["batch", catalogue, "-o", folder, "--seed", 1, *options]
+    return [sys.executable, "-m", "lyakit", *map(str, arguments)]
+
+
+def write_mocks(path, count):
+    """As MUSE would see them at z = 3.5, behind the IGM."""
+    rng = np.random.default_rng(1)
+    gas = {
+        name: xr.DataArray(rng.uniform(*span, count), dims="galaxy") for name, span in GAS.items()
+    }
+    lyakit.write_spectrum(lyakit.mock(z=3.5, fwhm=2.8, pixel=1.25, snr=15, seed=1, **gas), path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=100_000)
+    count = parser.parse_args().count
+    with tempfile.TemporaryDirectory() as name, Report() as report:
+        folder, galaxies = Path(name), reference("lasd/catalogue.csv")
+        one, two = (measured(command(galaxies, folder / f"{n}", "--workers", n)) for n in (1, 2))
+        report("The 65 galaxies by mcmc: seconds on two cores", two.seconds, at_most=180)
+        report("  one core's time over that", one.seconds / two.seconds, at_least=1.7)
+        with dask_cluster(2) as (address, _):
+            resumed = command(galaxies, folder / "resumed", "--scheduler", address)
+            killed_midway(command(galaxies, folder / "resumed"), folder / "resumed", 500_000)
+            measured(resumed)
+        tables = {(folder / run / "results.csv").read_bytes() for run in ("1", "2", "resumed")}
+        report(
+            "  distinct tables: 1 worker, 2, and killed then ended on Dask", len(tables), None, 1
+        )
+
+        runs = []
+        for size in (count // 10, count):
+            write_mocks(path := folder / f"{size}.nc", size)
+            runs.append(
+                measured(command(path, folder / f"many{size}", "--method", "npe", "--workers", 2))
+            )
+        small, large = runs
+        report(f"{count:,} spectra by npe: seconds on two cores", large.seconds, None, 3e-3 * count)
+        report("  the largest process, MB", large.megabytes, at_most=1000)
+        report("  time over that of a tenth as many", large.seconds / small.seconds, at_most=12)
+        report(
+            "  memory over that of a tenth as many", large.megabytes / small.megabytes, None, 1.5
+        )
+
+
+if __name__ == "__main__":
+    main()

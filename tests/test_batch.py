@@ -1,0 +1,190 @@
+import csv
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from astropy.table import Table
+
+import lyakit
+from benchmarks.common import rest_angstroms
+from benchmarks.processes import dask_cluster, killed_midway
+from lyakit import LyakitError
+from lyakit.studies.journal import open_journal
+
+QUICK = {"method": "npe", "seed": 1, "workers": 1, "progress": False}
+NAMES = ["=1+1", "../../etc/J0925+1403", "Tol 1214", "tol_1214", "007"]
+GAS = {"log_nh": 19.4, "tau_a": 0.2, "ew_in": 60, "sigma_in": 200}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("catalogue")
+    (folder / "spectra").mkdir()
+    z = 0.3 + np.arange(5) / 8
+    table = pd.DataFrame({"name": NAMES, "file": [f"spectra/{i}.txt" for i in range(5)], "z": z})
+    for row in table.itertuples():
+        spectrum = lyakit.mock(z=row.z, resolution=6000, snr=20, seed=1, v_exp=120, **GAS)
+        lyakit.write_spectrum(spectrum, folder / row.file)
+    return folder, table.assign(resolution=6000.5, field="Hydra, γ")
+
+
+@pytest.fixture
+def catalogue(files, tmp_path):
+    shutil.copytree(files[0] / "spectra", tmp_path / "spectra")
+    files[1].to_csv(tmp_path / "list.csv", index=False)
+    return tmp_path / "list.csv"
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """A netCDF file of spectra, and the table that one process makes of it."""
+    folder = tmp_path_factory.mktemp("many")
+    v_exp = xr.DataArray(np.linspace(30, 400, 600), dims="galaxy")
+    spectra = lyakit.mock(z=0.3, fwhm=1, snr=15, seed=1, v_exp=v_exp, **GAS)
+    lyakit.write_spectrum(spectra, folder / "many.nc")
+    lyakit.batch(folder / "many.nc", folder / "alone", **QUICK)
+    return folder / "many.nc", folder / "alone"
+
+
+def rows_of(folder):
+    with (folder / "results.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_same_results(first, second):
+    assert (first / "results.csv").read_bytes() == (second / "results.csv").read_bytes()
+    assert xr.load_dataset(first / "results.nc").identical(xr.load_dataset(second / "results.nc"))
+
+
+def command(catalogue, folder, *more):
+    arguments = ["batch", catalogue, "-o", folder, "--method", "npe", "--seed", "1", *more]
+    return [sys.executable, "-m", "lyakit", *map(str, arguments)]
+
+
+def test_each_row_gets_its_fit_and_names_stay_text(catalogue, files, tmp_path):
+    result = lyakit.batch(catalogue, tmp_path / "out", plots=True, **QUICK)
+    rows = rows_of(tmp_path / "out")
+    assert list(rows[0])[:6] == ["name", "status", "flags", "z_sys_p16", "z_sys_p50", "z_sys_p84"]
+    assert [row["name"] for row in rows] == ["'=1+1", *NAMES[1:]]
+    assert {(row["status"], row["field"]) for row in rows} == {("ok", "Hydra, γ")}
+    z = np.array([float(row["z_p50"]) for row in rows])
+    assert abs(rest_angstroms(z, files[1]["z"])).max() < 0.15
+    with result.open() as stored:
+        assert stored["name"].values.tolist() == NAMES
+        assert stored["v_exp"].attrs["units"] == "km/s"
+        np.testing.assert_allclose(stored["z"].median("sample"), z, atol=5e-5)
+    pictures = list(tmp_path.rglob("*.png"))
+    assert len({path.name.lower() for path in pictures}) == 5
+    assert {path.parent for path in pictures} == {tmp_path / "out" / "plots"}
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda t, p: t.to_csv(p, index=False, encoding="utf-8-sig", lineterminator="\r\n"),
+        lambda t, p: t.to_csv(p, index=False, sep=";", decimal=","),
+        lambda t, p: t.to_csv(p, index=False, sep="\t", encoding="utf-16"),
+        lambda t, p: t.rename(columns=lambda c: f" {c.title()}").iloc[:, ::-1].to_csv(p),
+        lambda t, p: p.write_text(f"My sample,,,\n\n{t.to_csv(index=False)},,,,\n", "utf-8"),
+        lambda t, p: t.assign(file=t["file"].str.replace("/", "\\")).to_csv(p, index=False),
+        lambda t, p: Table.from_pandas(t).write(p, format="ascii.ecsv"),
+        lambda t, p: Table.from_pandas(t.drop(columns="field")).write(p, format="fits"),
+    ],
+)
+def test_catalogues_as_they_are_saved_give_one_result(save, catalogue, files, tmp_path):
+    save(files[1], tmp_path / "saved")
+    tables = []
+    for path in (catalogue, tmp_path / "saved"):
+        folder = lyakit.batch(
+            path, tmp_path / f"{path.stem}-out", **QUICK | {"method": "gm-f"}
+        ).folder
+        tables.append([(row["name"], row["status"], row["z_sys_p50"]) for row in rows_of(folder)])
+    assert tables[0] == tables[1]
+    assert {status for _, status, _ in tables[0]} == {"ok"}
+
+
+def test_bad_rows_fail_alone_and_only_mended_ones_are_fitted_again(cli, catalogue, files):
+    good = Path("spectra/1.txt").read_bytes()
+    Path("spectra/1.txt").write_bytes(b"\x00\x01 not a spectrum")
+    Path("spectra/2.txt").unlink()
+    files[1].astype({"z": str}).replace("0.8", "high").to_csv(catalogue, index=False)
+    status, output, _ = cli("batch list.csv -o out --method npe --workers 1")
+    assert status == 1
+    assert "2 of 5 ok, 3 failed" in output
+    before = rows_of(Path("out"))
+    assert [row["status"] == "ok" for row in before] == [True, False, False, True, False]
+    assert "2.txt" in before[2]["status"]
+    assert "'high' for its z" in before[4]["status"]
+
+    Path("spectra/1.txt").write_bytes(good)
+    assert (
+        "3 of 5 ok, 2 failed (4 from an" in cli("batch list.csv -o out --method npe --workers 1")[1]
+    )
+    assert rows_of(Path("out"))[0] == before[0]
+
+
+def test_other_options_and_other_runs_are_kept_out(catalogue, tmp_path):
+    folder = lyakit.batch(catalogue, tmp_path / "out", **QUICK).folder
+    before = rows_of(folder)
+    for change in ({"seed": 2}, {"priors": {"tau_a": 0.1}}, {"frame": "air"}, {"method": "dnn"}):
+        with pytest.raises(LyakitError, match="made with other options"):
+            lyakit.batch(catalogue, folder, **QUICK | change)
+    with open_journal(folder), pytest.raises(LyakitError, match="Another run"):
+        lyakit.batch(catalogue, folder, overwrite=True, **QUICK)
+    assert rows_of(folder) == before
+    assert lyakit.batch(catalogue, folder, overwrite=True, **QUICK | {"seed": 2}).reused == 0
+    with pytest.raises(LyakitError, match="overwrite the catalogue"):
+        lyakit.batch(folder / "results.csv", folder, **QUICK)
+
+
+def test_two_workers_a_kill_and_a_full_disk_change_nothing(many, tmp_path):
+    (spectra, alone), folder = many, tmp_path / "out"
+    assert {row["status"] for row in rows_of(alone)} == {"ok"}
+    killed_midway(command(spectra, folder, "--workers", "2"), folder, 100_000)
+    assert not (folder / "results.csv").exists()
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+
+    run = subprocess.run(
+        command(spectra, folder, "--workers", "1"), preexec_fn=fill_the_disk, capture_output=True
+    )
+    assert run.returncode == 2
+    assert b"the same command resumes" in run.stderr
+    assert 100 < lyakit.batch(spectra, folder, **QUICK | {"workers": 2}).reused < 600
+    assert_same_results(folder, alone)
+    assert {path.name for path in folder.iterdir()} == {
+        "journal.sqlite",
+        "results.csv",
+        "results.nc",
+    }
+
+
+def test_dask_changes_nothing_though_a_worker_is_killed(many, tmp_path):
+    (spectra, alone), folder = many, tmp_path / "out"
+    with dask_cluster(2) as (address, workers):
+        with subprocess.Popen(command(spectra, folder, "--scheduler", address)) as run:
+            journal = folder / "journal.sqlite"
+            while run.poll() is None and not (journal.exists() and journal.stat().st_size > 1e5):
+                time.sleep(0.02)
+            assert run.poll() is None
+            workers[0].kill()
+        assert run.returncode == 0
+        assert_same_results(folder, alone)
+
+        study = {
+            "methods": ["npe"],
+            "mocks": {"count": 8},
+            "grid": {"fwhm": 1, "pixel": 0.5, "snr": 9},
+        }
+        there, here = lyakit.benchmark(study, scheduler=address), lyakit.benchmark(study, workers=1)
+        assert there["error"].equals(here["error"])
+        there = lyakit.make_population({"box": 40}, scheduler=address)
+        assert there.identical(lyakit.make_population({"box": 40}))
