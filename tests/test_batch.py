@@ -13,9 +13,9 @@ import xarray as xr
 from astropy.table import Table
 
 import lyakit
-from benchmarks.common import rest_angstroms
 from benchmarks.processes import dask_cluster, killed_midway
 from lyakit import LyakitError
+from lyakit.parallel import item_seed
 from lyakit.studies.journal import open_journal
 
 QUICK = {"method": "npe", "seed": 1, "workers": 1, "progress": False}
@@ -75,7 +75,10 @@ def test_each_row_gets_its_fit_and_names_stay_text(catalogue, files, tmp_path):
     assert [row["name"] for row in rows] == ["'=1+1", *NAMES[1:]]
     assert {(row["status"], row["field"]) for row in rows} == {("ok", "Hydra, γ")}
     z = np.array([float(row["z_p50"]) for row in rows])
-    assert abs(rest_angstroms(z, files[1]["z"])).max() < 0.15
+    spectrum = lyakit.read_spectrum(tmp_path / "spectra/2.txt", resolution=6000.5)
+    alone = lyakit.fit(spectrum, 0.55, method="npe", seed=item_seed(1, 2))
+    assert z[2] == pytest.approx(float(alone.posterior["z"].median()), abs=1e-9)
+    np.testing.assert_allclose(z, files[1]["z"], atol=5e-4)
     with result.open() as stored:
         assert stored["name"].values.tolist() == NAMES
         assert stored["v_exp"].attrs["units"] == "km/s"

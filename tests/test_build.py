@@ -72,10 +72,10 @@ def test_numpy_evaluates_what_keras_trained():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('geometry = "thin-shell"\nrun = {}', "run: Extra inputs"),
+        ('geometry = "thin-shell"\nrun = {}', "Unknown key 'run'. Did you mean 'runs'"),
         ('geometry = "thin-shell"\nruns.count = 0', "runs.count"),
         ('geometry = "thin-shell"\nruns.softening.vexp = 3', "Did you mean 'v_exp'"),
-        ("geometry = thin", "Cannot read the recipe"),
+        ("geometry = thin", "Cannot read .*bad.toml"),
         ('geometry = "shell"', "Unknown geometry"),
     ],
 )

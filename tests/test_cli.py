@@ -60,7 +60,7 @@ def test_simulate_writes_what_the_function_returns(cli):
         (f"{MOCK} z=1 -o other.txt", "Unknown parameter 'z'"),
         (f"{MOCK} v_exp=1 -o other.txt", "given twice"),
         ("simulate v_exp=10 log_nh=19", "tau_a"),
-        ("build missing.toml", "Cannot read the recipe"),
+        ("build missing.toml", "Cannot read missing.toml"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(cli, command, message):

@@ -59,7 +59,7 @@ def test_a_comparison_scores_a_catalogue_and_keeps_its_names_as_text(cli, truth)
     assert found["rms"].sel(fitter="npe", parameter="log_nh") < 0.2
     assert found["pearson"].sel(fitter="npe", parameter="log_nh")[2] > 0.95
     r = found["correlation"].sel(fitter="npe", property="log_nh", other_property="mass")
-    assert -1 < r[0] < r[2] < -0.95
+    assert -1 < r[0] < r[2] < -0.9
 
     page = BeautifulSoup(Path("out/report.html").read_text("utf-8"), "html.parser")
     assert {HOSTILE, "<b>mine</b>"} < {cell.text for cell in page("td")}

@@ -59,7 +59,7 @@ def test_a_network_is_trained_for_a_new_geometry_and_fits_with_it(cli):
     assert cli(fit, "--geometry", "two-peaks")[0] == 0
     result = lyakit.load_result("fit.nc")
     assert holds(result, "separation", 3, 0.99)
-    assert result.posterior["separation"].std() < 0.2
+    assert result.posterior["separation"].std() < 4 / np.sqrt(12) / 3  # A third of the prior's.
     assert "is for two-peaks, not for thin-shell" in cli(fit)[2]
     assert "exists" in cli("train study.toml")[2]
 

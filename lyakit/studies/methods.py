@@ -21,7 +21,7 @@ from lyakit.inference.model import Continuum
 from lyakit.inference.outcome import model_for, solving
 from lyakit.inference.prior_choice import guess_from, user_priors
 from lyakit.inference.redshift import estimate_window, is_fitter
-from lyakit.interfaces.estimator import RedshiftEstimator
+from lyakit.interfaces.estimator import RedshiftEstimator, TrainableEstimator
 from lyakit.interfaces.fitter import Fitter
 from lyakit.interfaces.geometry import Geometry
 from lyakit.lockstep import Steps, in_lockstep
@@ -104,6 +104,8 @@ class Method(Named, UsesGeometry):
             # At so high a redshift a model has every parameter that it ever has.
             user_priors(model_for(part, self.load_geometry(), 9, self.igm), self.priors)
             return
+        if isinstance(part, TrainableEstimator) and "network" not in self.all_options():
+            raise LyakitError(f"{self.name} must first learn: give a network from `lyakit train`.")
         for name in ("geometry", "igm", "continuum", "priors", "emulator", "grid"):
             if getattr(self, name) != Method.model_fields[name].default:
                 raise LyakitError(f"The estimator {self.name} takes no {name}; a fitter does.")

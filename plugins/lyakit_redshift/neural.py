@@ -12,6 +12,8 @@ from lyakit_redshift import peaks
 
 NODES = 1.5 * np.sinh(np.linspace(-1, 1, 97) * np.arcsinh(8 / 1.5))
 """Rest Å from the maximum at which the network sees the profile."""
+FAINTEST = 0.002
+"""Of the peak."""
 FEWEST = 50
 QUANTILES = 200
 UNLIKE = 1.5
@@ -98,16 +100,23 @@ class NnBright(NnUniform):
 
 
 def _inputs(lines: Lines) -> tuple[Array, Array]:
-    """Each profile about its maximum, from 0 to 1 (Eq. 8); and the maximum's observed Å."""
-    top = peaks.highest(lines.flux, peaks.line_pixels(lines)).centre
+    """Each profile about its maximum, and the maximum's observed Å.
+
+    The profile comes twice: over its height (Eq. 8), and on a scale that is logarithmic down to the
+    noise. That shows the faint blue peak and the foot, which say most about line centre.
+    """
+    inside = peaks.line_pixels(lines)
+    excess, top = peaks.above_continuum(lines, inside), peaks.highest(lines.flux, inside).centre
     maxima, last = lines.at(top), lines.flux.shape[1] - 1
     position = np.clip(top[:, None] + NODES * (maxima / lyakit.LYA / lines.pixel)[:, None], 0, last)
     index, rows = np.minimum(position.astype(np.intp), last - 1), np.arange(len(lines))[:, None]
-    below, above = lines.flux[rows, index], lines.flux[rows, index + 1]
+    below, above = excess[rows, index], excess[rows, index + 1]
     profile = below + (position - index) * (above - below)
-    profile -= profile.min(axis=1, keepdims=True)
-    profile /= np.maximum(profile.max(axis=1, keepdims=True), 1e-300)
-    return profile.astype(np.float32), maxima
+    height = np.maximum(abs(profile).max(axis=1, keepdims=True), 1e-300)
+    noise = np.minimum(np.median(lines.error[:, ::4], axis=1, keepdims=True) / height, 1)
+    profile, softening = profile / height, np.hypot(FAINTEST, 2 * noise)
+    compressed = np.arcsinh(profile / softening) / np.arcsinh(1 / softening)
+    return np.hstack([profile[:, ::2], compressed], dtype=np.float32), maxima
 
 
 def _element(lines: Lines) -> Array:
