@@ -54,7 +54,7 @@ def quantiles(values: Array, shares: Sequence[float]) -> Array:
 
 def column(dataset: "xr.Dataset", name: str) -> Array:
     """`dataset[name].values`, without the cost of making a DataArray."""
-    return dataset.variables[name].values
+    return np.asarray(dataset.variables[name].data)
 
 
 def ks_distance(first: Array, second: Array) -> float:

@@ -52,14 +52,14 @@ class DirectLight:
 
         if callable(gas.velocity):
             return through(self._layered_line_shape(gas, n))
-        velocity = np.broadcast_to(np.asarray(gas.velocity, np.float32), (n, 1))
+        velocity = np.full((n, 1), gas.velocity, np.float32)
         line_shape = _line_shape_at_one_speed(velocity / KMS_PER_ANGSTROM, gas.temperature)
         count = min(CORE_BINS, self.offsets.size)
         first = np.searchsorted(self.offsets, -velocity / KMS_PER_ANGSTROM) - count // 2
-        core = np.clip(first, 0, self.offsets.size - count) + np.arange(count)
+        core = np.minimum(np.maximum(first, 0), self.offsets.size - count) + np.arange(count)
         transmitted = through(line_shape(self.offsets))
-        refined = sum(through(line_shape(samples.take(core))) for samples in self._samples)
-        np.put_along_axis(transmitted, core, refined / CORE_SAMPLES, axis=1)
+        refined = through(line_shape(self._samples.take(core, axis=1))).sum(axis=0)
+        transmitted[np.arange(n)[:, None], core] = refined / CORE_SAMPLES
         return transmitted
 
     def _layered_line_shape(self, gas: Gas, n: int) -> Array:
@@ -94,7 +94,7 @@ class DirectLight:
 
 
 def _line_shape_at_one_speed(shift: Array, temperature: Number) -> Callable[[Array], Array]:
-    """H(a, x), (n, m), at offsets of shape (m,) or (n, m), for gas that resonates at -`shift`."""
+    """H(a, x), (n, m), at offsets that broadcast to it, for gas that resonates at -`shift`."""
     if np.ndim(temperature):
         a, width = atomic.damping(temperature), atomic.doppler_width(temperature)
         return lambda offsets: atomic.voigt(a, (offsets + shift) / width).astype(np.float32)

@@ -14,7 +14,7 @@ from lyakit.networks.training import Schedule, compiled, from_keras, keras_perce
 HELD_OUT, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.15, 20, 5000
 ROUNDS, PASSES = 16, 200
 RATE = 0.006
-STEPS = 960, 4800
+STEPS = 640, 4800
 """The fewest and the most."""
 
 

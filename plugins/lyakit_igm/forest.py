@@ -4,6 +4,8 @@ The mean is published. The excess near the galaxy and the structure along a sigh
 forms of our own, with the behaviour that Laursen, Sommer-Larsen & Razoumov (2011) describe.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
@@ -18,15 +20,16 @@ CLUMP_WIDTH, CLUMPINESS = 30.0, 1.5
 CLUMP_CENTRES, CLUMP_SCATTER = (200.0, 450.0), 0.8
 """Where a fit lets the depth depart from the smooth one, and by how much in its logarithm: about
 what those sightlines do over such a stretch."""
+FOREST_BREAKS = np.array([2.2, 5.7])
+FOREST = np.array([(1.690e-2, 1.2), (2.354e-3, 3.7), (1.026e-4, 5.5)])
+"""The amplitude and the power of 1 + z, in each range of it between those breaks."""
 
 
 def mean_depth(z: Array | float) -> Array:
     """Effective Lyα depth of the forest and of damped systems: Inoue et al. (2014), Table 2."""
     y = 1 + np.asarray(z)
-    forest = np.select(
-        [y < 2.2, y < 5.7], [1.690e-2 * y**1.2, 2.354e-3 * y**3.7], 1.026e-4 * y**5.5
-    )
-    return np.asarray(forest + np.where(y < 3, 1.617e-4 * y**2, 5.390e-5 * y**3))
+    amplitude, power = FOREST.T[:, FOREST_BREAKS.searchsorted(y, "right")]
+    return np.asarray(amplitude * y**power + y * y * np.where(y < 3, 1.617e-4, 5.390e-5 * y))
 
 
 def smooth_depth(z: float, edges: Array, strength: Array, core: Array, infall: Array) -> Array:
@@ -38,7 +41,7 @@ def smooth_depth(z: float, edges: Array, strength: Array, core: Array, infall: A
     velocity = (edges[1:] + edges[:-1]) / 2
     mean = mean_depth((1 + z) * (1 + velocity / lyakit.SPEED_OF_LIGHT) - 1).astype(np.float32)
     blueward = infall - velocity.astype(np.float32)
-    depth: Array = np.exp(np.clip(blueward / -CORE_WIDTH, -30, 0))
+    depth: Array = np.exp((blueward / -CORE_WIDTH).clip(-30, 0))
     depth *= core
     depth += strength
     depth *= (np.tanh(blueward / EDGE_WIDTH) + 1) * (mean / 2)
@@ -47,10 +50,16 @@ def smooth_depth(z: float, edges: Array, strength: Array, core: Array, infall: A
 
 def clumps(edges: Array, amplitudes: Array) -> Array:
     """The factor on the depth, (n, bins), whose log is `amplitudes`, (n, 2), at CLUMP_CENTRES."""
+    return np.asarray(np.exp(amplitudes @ _clump_shapes(edges.astype(float).tobytes())))
+
+
+@lru_cache(maxsize=4)
+def _clump_shapes(packed: bytes) -> Array:
+    edges = np.frombuffer(packed)
     blueward = -(edges[1:] + edges[:-1]) / 2
     knots = [-100.0, *CLUMP_CENTRES, 2 * CLUMP_CENTRES[-1]]
     shapes = [np.interp(blueward, knots, row) for row in np.eye(len(knots))[1:-1]]
-    return np.asarray(np.exp(amplitudes @ np.array(shapes, np.float32)))
+    return np.array(shapes, np.float32)
 
 
 def sightline_depth(

@@ -32,7 +32,7 @@ class NnUniform(lyakit.TrainableEstimator):
     name = "nn-uniform"
 
     def __init__(
-        self, network: str | os.PathLike[str] | None = None, share: float = 1.0, width: int = 256
+        self, network: str | os.PathLike[str] | None = None, share: float = 1.0, width: int = 128
     ) -> None:
         self.share = float(lyakit.Parameter("share", 1e-6, 1).check(share))
         self.width = int(lyakit.Parameter("width", 2, 2048).check(width))
@@ -91,7 +91,7 @@ class NnBright(NnUniform):
     name = "nn-bright"
 
     def __init__(
-        self, network: str | os.PathLike[str] | None = None, share: float = 0.5, width: int = 256
+        self, network: str | os.PathLike[str] | None = None, share: float = 0.5, width: int = 128
     ) -> None:
         super().__init__(network, share, width)
 
