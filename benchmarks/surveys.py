@@ -31,8 +31,9 @@ def main():
             one = found.sel(estimator=estimator)
             label = f"{estimator}: scatter, rest Å (mean {float(one['mean']):+.3f})"
             report(label, float(one["sigma"]), at_most=0.11 if estimator == "nn-uniform" else None)
-            gap = abs(one["measured_damping"] - one["predicted_damping"]).max()
-            report("  largest gap between measured and predicted damping", float(gap), None, 0.03)
+            for kind in ("predicted", "weighted"):
+                gap = float(abs(one["measured_damping"] - one[f"{kind}_damping"]).max())
+                report(f"  largest gap between measured and {kind} damping", gap, at_most=0.03)
             for name in ("monopole", "quadrupole"):
                 report(f"  the {name} converges from, Mpc/h", float(one[f"{name}_scale"]))
 

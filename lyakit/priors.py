@@ -59,7 +59,7 @@ class Uniform(Prior):
 
 @dataclass(frozen=True)
 class LogUniform(Prior):
-    """Uniform in log |value|, between two bounds of the same sign."""
+    """Uniform in the logarithm of its size, between two bounds of the same sign."""
 
     low: float
     high: float

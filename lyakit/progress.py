@@ -24,7 +24,7 @@ def progress_of(items: Iterable[Item], total: int, label: str, show: bool) -> It
         for done, item in enumerate(items, 1):
             yield item
             now = time.monotonic()
-            if now - reported > SECONDS_BETWEEN_LINES:
+            if now - reported > SECONDS_BETWEEN_LINES and done < total:
                 left = timedelta(seconds=round((now - start) * (total - done) / done))
                 console.print(f"{label}: {done} of {total}, {left} left")
                 reported = now

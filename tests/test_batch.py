@@ -97,6 +97,10 @@ def test_each_row_gets_its_fit_and_names_stay_text(catalogue, files, tmp_path):
         lambda t, p: t.rename(columns=lambda c: f" {c.title()}").iloc[:, ::-1].to_csv(p),
         lambda t, p: p.write_text(f"My sample,,,\n\n{t.to_csv(index=False)},,,,\n", "utf-8"),
         lambda t, p: t.assign(file=t["file"].str.replace("/", "\\")).to_csv(p, index=False),
+        lambda t, p: p.write_text(
+            t.to_csv(index=False).replace("\n", "\n,,[-],(R),\n", 1), "utf-8"
+        ),
+        lambda t, p: t.assign(resolution="6\u202f000.5").to_csv(p, index=False),
         lambda t, p: Table.from_pandas(t).write(p, format="ascii.ecsv"),
         lambda t, p: Table.from_pandas(t.drop(columns="field")).write(p, format="fits"),
     ],

@@ -86,6 +86,15 @@ def test_gaussian_errors_damp_the_power_as_a_gaussian():
     np.testing.assert_allclose(found["measured"], found["predicted"], atol=0.03)
 
 
+def test_errors_that_depend_on_density_need_the_weighted_prediction():
+    rng = np.random.default_rng(1)
+    sites = lognormal_sites(160, 3, 2, 150_000, rng)
+    shift = rng.normal(0, np.where(sites.density > np.median(sites.density), 0.8, 1.3))
+    found = lyakit.PowerDamping(sites.position, 160)(shift)
+    misses = abs(found - found["measured"]).max()
+    assert misses["weighted"] < 0.04 < 0.1 < misses["predicted"]
+
+
 def test_convergence_scales_are_where_the_ratios_cross():
     s = xr.DataArray(np.arange(0.5, 20), dims="s")
     true = xr.Dataset({"monopole": 5 / s, "quadrupole": -2 / (1 + s)}, {"s": s})

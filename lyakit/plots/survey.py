@@ -80,10 +80,15 @@ def plot_damping(found: xr.Dataset) -> Figure:
     for axes, one in qualities:
         for index in range(one.sizes["estimator"]):
             axes.plot(one["k"], one["predicted_damping"][index], **style(index))
+            axes.plot(one["k"], one["weighted_damping"][index], lw=0.6, **style(index))
             axes.plot(one["k"], one["measured_damping"][index], ".", color=style(index)["color"])
         axes.set(xlabel=r"$k_\parallel$ (h/Mpc)", ylabel="Damping of P(k)", ylim=(-0.1, 1.15))
         axes.text(
-            0.03, 0.04, "Points: measured\nLines: predicted", transform=axes.transAxes, size=8
+            0.03,
+            0.04,
+            "Points: measured\nLines: predicted\nThin: weighted by neighbours",
+            transform=axes.transAxes,
+            size=8,
         )
     return figure
 

@@ -67,7 +67,8 @@ class Files(Source):
             }
         self._files = table.columns[files]
         stems = [Path(file.replace("\\", "/")).stem for file in self._files]
-        self.names = table.columns[names] if names else stems
+        given = table.columns[names] if names else stems
+        self.names = [name or stem for name, stem in zip(given, stems, strict=True)]
         self.carried = {h: column for h, column in table.columns.items() if h != names}
         numbers, faults = table.numbers(filter(None, headings.values()))
         self._numbers = {name: numbers[heading] for name, heading in headings.items() if heading}

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 
 from lyakit.arrays import Array
 from lyakit.errors import LyakitError
@@ -16,6 +17,8 @@ HIGHEST, BIN = 1.0, 0.1
 """h/Mpc along the line of sight."""
 NYQUIST_ACROSS, NYQUIST_ALONG = 1.5, 2.5
 ANNULUS = 0.1
+NEIGHBOURHOOD = 2.0
+"""Mpc/h within which a galaxy's neighbours tell how much clustering it carries."""
 
 
 class PowerDamping:
@@ -48,19 +51,28 @@ class PowerDamping:
         # Weights from the noisy power itself would favour upward noise, so they are smoothed.
         smooth = np.maximum(gaussian_filter(self._true, (1, 0.15 * box / (2 * np.pi))), 0)
         self._weights = self._modes * smooth / (smooth + self._shot) ** 2
+        self._clustered = _excess_neighbours(self._position, box)
 
     def __call__(self, shift: ArrayLike) -> xr.Dataset:
-        """`measured` and `predicted` damping on `k`, when each galaxy moves so many Mpc/h."""
+        """The damping on `k` when each galaxy moves so many Mpc/h.
+
+        Returns:
+            `measured`; `predicted` from the distribution of the shifts, which holds if they do not
+            depend on the density; and `weighted`, predicted with each galaxy counted by its excess
+            of neighbours, which allows for that.
+        """
         shift = np.asarray(shift, float)
         if shift.shape != (len(self._position),) or not np.isfinite(shift).all():
             raise LyakitError("Give one finite shift for each galaxy.")
         moved = self._position.copy()
         moved[:, 2] = (moved[:, 2] + shift) % self._box
         damped = self._power(moved)
-        # The squared Fourier transform of the errors' distribution.
-        counts, edges = np.histogram(shift, 4096)
-        middles = (edges[1:] + edges[:-1]) / 2
-        predicted = abs(np.exp(1j * np.outer(self._along, middles)) @ counts / shift.size) ** 2
+
+        def transform(weights: Array | None) -> Array:
+            """The squared Fourier transform of the shifts' distribution."""
+            counts, edges = np.histogram(shift, 4096, weights=weights)
+            phases = np.exp(1j * np.outer(self._along, (edges[1:] + edges[:-1]) / 2))
+            return np.asarray(abs(phases @ counts / counts.sum()) ** 2)
 
         def mean(power: Array) -> Array:
             return np.bincount(self._bin, (self._weights * power).sum(axis=0))
@@ -69,7 +81,8 @@ class PowerDamping:
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = {
                 "measured": mean(damped) / total,
-                "predicted": mean(self._true * predicted) / total,
+                "predicted": mean(self._true * transform(None)) / total,
+                "weighted": mean(self._true * transform(self._clustered)) / total,
             }
         k = ("k", BIN * kept, {"units": "h/Mpc"})
         return xr.Dataset({name: ("k", ratio[kept]) for name, ratio in ratios.items()}, {"k": k})
@@ -87,3 +100,13 @@ class PowerDamping:
         sums = np.array([np.bincount(self._annulus, plane) for plane in power]).T
         mean = sums / np.maximum(self._modes, 1) * self._box**3 / len(position) ** 2
         return np.asarray(mean - self._shot)
+
+
+def _excess_neighbours(position: Array, box: float) -> Array | None:
+    """Each galaxy's, over the number that chance gives; None if there is no clear excess."""
+    by_chance = 4 / 3 * np.pi * (NEIGHBOURHOOD / box) ** 3 * (len(position) - 1)
+    found = KDTree(position, boxsize=box).query_ball_point(
+        position, NEIGHBOURHOOD, return_length=True
+    )
+    excess = np.asarray(found - 1 - by_chance)
+    return excess if excess.sum() > 10 * np.sqrt(by_chance * len(position) + 1) else None

@@ -19,6 +19,8 @@ from lyakit.storage import PathLike
 
 LONGEST_PREAMBLE = 200
 SEPARATORS = ",;\t| "
+UNIT = re.compile(r"|-+|[\[(].*[\])]|Å|(c?Mpc|km|erg)/[hs]|deg|mag|Angstrom")
+"""What a cell may hold in a row of units."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,7 @@ class Catalogue:
 
     def numbers(self, headings: Iterable[str]) -> tuple[dict[str, Array], dict[int, str]]:
         """These columns as floats, with NaN for empty cells; and by row, any cell's fault."""
-        texts = {
-            heading: pd.Series(self.columns[heading], dtype=str).str.replace("−", "-").str.lower()
-            for heading in headings
-        }
+        texts = {heading: _plain_digits(self.columns[heading]) for heading in headings}
         marks = ",." if self.comma_is_decimal else ".,"
         valid = {
             mark: {h: t.str.fullmatch(cells.NUMBERS[mark]).to_numpy(bool) for h, t in texts.items()}
@@ -61,6 +60,12 @@ class Catalogue:
                 if not cells.MISSING.fullmatch(cell := self.columns[heading][row]):
                     faults[row] = f"{self.places[row]} has {cell!r:.40} for its {heading}."
         return numbers, faults
+
+
+def _plain_digits(column: list[str]) -> pd.Series:
+    """Without the typography of a formatted cell, such as the space in 17 000."""
+    text = pd.Series(column, dtype=object).str.normalize("NFKC").str.replace("−", "-").str.lower()
+    return text.str.replace(r"(?<=\d) (?=\d{3}\b)", "", regex=True)
 
 
 def plain_name(heading: str) -> str:
@@ -114,7 +119,8 @@ def _from_text(text: str, keys: Collection[str]) -> Catalogue:
             fields = [text.strip() for text in fields]
             filled = sum(map(bool, fields))
             is_comment = filled and fields[0].startswith("#") and len(fields) != len(header)
-            if not filled or is_comment or fields[: len(header)] == header:
+            is_units = not rows and all(UNIT.fullmatch(text) for text in fields)
+            if not filled or is_comment or is_units or fields[: len(header)] == header:
                 continue
             places.append(f"Line {start + 1 + reader.line_num}")
             if any(fields[len(header) :]):
