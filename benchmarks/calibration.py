@@ -10,6 +10,7 @@ import lyakit
 from benchmarks.common import rest_angstroms
 from lyakit.inference import spread
 from lyakit.inference.calibration import Calibration, Term, features_of, systemic_samples
+from lyakit_redshift.best import UNRELIABLE
 
 OF_THE_FIT = ("peak_offset", "log10_v_exp", "log_nh", "log10_sigma_in", "log10_ew_in")
 FEATURE_SETS = (OF_THE_FIT, (*OF_THE_FIT, *spread.NAMES))
@@ -26,7 +27,7 @@ class Galaxy(NamedTuple):
     z_true: float
     features: dict
     medians: dict
-    in_training: bool = True
+    is_reliable: bool = True
 
     @classmethod
     def of(cls, z_true, features):
@@ -37,7 +38,7 @@ class Galaxy(NamedTuple):
         values = {name: result.posterior[name].values[:SAMPLES] for name in result.posterior}
         peak = result.diagnostics["peak_wavelength"]
         features = features_of(values, peak) | spread.spread_of(window, peak, values["z"])
-        return cls.of(z_true, features)._replace(in_training="outside_training" not in result.flags)
+        return cls.of(z_true, features)._replace(is_reliable=not UNRELIABLE & set(result.flags))
 
     def z_sys(self, calibration):
         z, correction = self.features["z"], calibration.correction(self.features)
@@ -62,7 +63,7 @@ def regression(galaxies, names, ridge):
 
 
 def calibrate(galaxies, feature_sets=FEATURE_SETS):
-    """The best regression, with the scatter that puts 68% of left-out galaxies in their intervals."""
+    """The best regression, with the scatter whose intervals hold 68% of left-out galaxies."""
     fits = [regression(galaxies, *design) for design in product(feature_sets, RIDGES)]
     calibration, errors = min(fits, key=lambda fit: fit[1] @ fit[1])
     one = Galaxy.of(0, {"z": np.zeros(SAMPLES)}).z_sys(

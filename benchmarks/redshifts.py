@@ -56,9 +56,10 @@ def score(report, label, galaxies, percentiles, most):
 
 def of_best(galaxies, percentiles):
     """As the estimator does, from each fitter's galaxies and their cross-validated percentiles."""
-    used = [[galaxy.in_training for galaxy in galaxies[method]] for method in best.FITTERS]
+    used = np.array([[g.is_reliable for g in galaxies[method]] for method in best.FITTERS])
+    used[0] |= ~used.any(axis=0)
     each = np.array([percentiles[method] for method in best.FITTERS])
-    return (each * np.array(used)[:, None]).sum(axis=0) / np.sum(used, axis=0)
+    return (each * used[:, None]).sum(axis=0) / used.sum(axis=0)
 
 
 def rewrite(path, galaxies, feature_sets, method, resolution):

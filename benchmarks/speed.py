@@ -20,7 +20,8 @@ ROUNDS = 5
 """The peer takes turns with ours, so that a busy moment slows both."""
 ONE_FIT = (
     "import lyakit\n"
-    "spectrum = lyakit.mock(z=3, fwhm=2, snr=20, v_exp=99, log_nh=19, tau_a=0, ew_in=50, sigma_in=99)\n"
+    "gas = dict(v_exp=100, log_nh=19, tau_a=0.1, ew_in=50, sigma_in=100)\n"
+    "spectrum = lyakit.mock(z=3, fwhm=2, snr=20, **gas)\n"
     "for method in ('dnn', 'mc-dnn', 'npe'): lyakit.fit(spectrum, 3, method=method)"
 )
 

@@ -50,9 +50,11 @@ def format_summary(summary: Mapping[str, Any]) -> str:
     lines = format_rows(rows, "<>>><<")
     if "chi2_red" in summary:
         quality = f"reduced χ² {summary['chi2_red']:.2f}, KS {summary['ks']:.3f}"
-        scale = summary["diagnostics"].get("error_scale", 1)
+        diagnostics = summary["diagnostics"]
+        scale = diagnostics.get("error_scale", 1)
         quality += f"; misfit widens the errors {scale:.1f} times" if scale > 1.05 else ""
-        lines = [f"{summary['geometry']} by {summary['method']}: {quality}", "", *lines]
+        method = " then ".join(filter(None, [summary["method"], diagnostics.get("handed_over_to")]))
+        lines = [f"{summary['geometry']} by {method}: {quality}", "", *lines]
     return "\n".join([*lines, "", *format_remarks(summary)]).rstrip()
 
 

@@ -83,7 +83,10 @@ def test_each_row_gets_its_fit_and_names_stay_text(catalogue, files, tmp_path):
         assert stored["name"].values.tolist() == NAMES
         assert stored["v_exp"].attrs["units"] == "km/s"
         np.testing.assert_allclose(stored["z"].median("sample"), z, atol=5e-5)
-    pictures = list(tmp_path.rglob("*.png"))
+    latex = (tmp_path / "out" / "results.tex").read_text("utf-8")
+    assert r"{}tol\_1214 & $0.67" in latex
+    assert (tmp_path / "out" / "sample.png").exists()
+    pictures = list(tmp_path.rglob("0*.png"))
     assert len({path.name.lower() for path in pictures}) == 5
     assert {path.parent for path in pictures} == {tmp_path / "out" / "plots"}
 
@@ -137,6 +140,32 @@ def test_bad_rows_fail_alone_and_only_mended_ones_are_fitted_again(cli, catalogu
     assert rows_of(Path("out"))[0] == before[0]
 
 
+def test_a_rows_own_frame_and_known_redshift_are_used(tmp_path):
+    spectrum = lyakit.mock(z=3, fwhm=2, snr=20, seed=1, v_exp=120, **GAS)
+    np.savetxt(
+        tmp_path / "a.txt", np.transpose([spectrum[n] for n in ("wavelength", "flux", "error")])
+    )
+    (tmp_path / "list.csv").write_text(
+        "file,z,fwhm,frame,z_prior,z_prior_error\n"
+        "a.txt,3,2,Air,,\na.txt,3,2,,,\na.txt,,2,vacuum,3.0001,0.00005\na.txt,,2,,3,-1\n"
+    )
+    result = lyakit.batch(tmp_path / "list.csv", tmp_path / "out", **QUICK)
+    air, unknown, known, faulty = rows_of(result.folder)
+    shift = (float(air["z_p50"]) - float(unknown["z_p50"])) / 4 * lyakit.SPEED_OF_LIGHT
+    assert shift == pytest.approx(83, abs=15)
+    assert "vacuum is assumed" in unknown["notes"]
+    assert "1 spectra were taken to be in vacuum" in str(result)
+    assert [float(known[f"z_sys_p{p}"]) for p in (16, 84)] == pytest.approx(
+        [3.00005, 3.00015], abs=1e-6
+    )
+    assert "z_prior_error" in faulty["status"]
+
+
+def test_a_resolution_under_another_heading_is_pointed_out(catalogue, files, tmp_path):
+    files[1].rename(columns={"resolution": "R"}).to_csv(catalogue, index=False)
+    assert "If the column 'R' is" in str(lyakit.batch(catalogue, tmp_path / "out", **QUICK))
+
+
 def test_other_options_and_other_runs_are_kept_out(catalogue, tmp_path):
     folder = lyakit.batch(catalogue, tmp_path / "out", **QUICK).folder
     before = rows_of(folder)
@@ -171,6 +200,7 @@ def test_two_workers_a_kill_and_a_full_disk_change_nothing(many, tmp_path):
         "journal.sqlite",
         "results.csv",
         "results.nc",
+        "results.tex",
     }
 
 

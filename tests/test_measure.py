@@ -61,7 +61,7 @@ def test_the_command_prints_json_and_marks_the_plot(cli, tmp_path):
     assert status == 0
     assert json.loads(output)["parameters"]["separation"]["p50"] == pytest.approx(450, abs=20)
     assert (tmp_path / "line.png").exists()
-    legend = lyakit.measure(two_peaks(0.1), Z).plot().axes[0].get_legend()
+    legend = lyakit.measure(two_peaks(0.1), Z).plot().legends[0]
     assert {"Blue peak", "Valley", "Red peak", "FWHM"} <= {
         t.get_text().split(",")[0] for t in legend.texts
     }

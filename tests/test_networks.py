@@ -116,8 +116,8 @@ def test_mcmc_starts_from_a_network(spectrum, result):
 def test_predicting_imports_no_training_library(spectrum, tmp_path):
     lyakit.write_spectrum(spectrum, tmp_path / "mock.nc")
     code = (
-        "import sys, lyakit\n"
-        f"for method in {METHODS}: lyakit.fit(lyakit.read_spectrum('mock.nc'), 0.3, method=method)\n"
+        "import sys, lyakit\nspectrum = lyakit.read_spectrum('mock.nc')\n"
+        f"for method in {METHODS}: lyakit.fit(spectrum, 0.3, method=method)\n"
         "print(sorted({'keras', 'jax', 'numba'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"[]"

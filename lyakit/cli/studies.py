@@ -28,8 +28,9 @@ def batch(
     ] = None,
     seed: options.Seed = None,
     plots: Annotated[
-        bool, Option("--plots", "--plot", help="Draw each fit, in DIR/plots.")
+        bool, Option("--plots", "--plot", help="Draw each fit, and the whole sample.")
     ] = False,
+    plot_format: Annotated[str, Option(help="png, pdf or svg.")] = "png",
     samples: Annotated[
         int | None, Option(help="Kept of each posterior.  [default: 1024; 48 of a network's]")
     ] = None,
@@ -54,6 +55,7 @@ def batch(
         seed=seed,
         samples=samples,
         plots=plots,
+        plot_format=plot_format,
         overwrite=overwrite,
         workers=workers,
         scheduler=scheduler,

@@ -22,6 +22,7 @@ def labelled_samples(model: Model, window: xr.Dataset, values: Values) -> Labell
     }
     for p in model.parameters:
         labels[p.name] = {"units": p.unit, "long_name": p.description, "log": int(p.log)}
+        labels[p.name]["part"] = "geometry" if p in model.geometry.parameters else "degrader"
     samples = {name: (column, labels[name]) for name, column in values.items()}
     geometry = model.geometry
     if geometry.gives_escape_fraction:

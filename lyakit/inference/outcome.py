@@ -11,7 +11,7 @@ from lyakit.arrays import Array, column
 from lyakit.errors import LyakitError
 from lyakit.inference.assessment import Assessment, assess, data_warnings, edge_warnings
 from lyakit.inference.model import IGM_FROM_Z, Continuum, Igm, Model
-from lyakit.inference.modes import describe_modes
+from lyakit.inference.modes import describe_modes, tell_apart
 from lyakit.inference.prior_choice import UserPrior, all_priors, user_priors
 from lyakit.inference.systemic import systemic_redshift
 from lyakit.interfaces.degrader import Degrader
@@ -85,11 +85,14 @@ def solving(
     used = all_priors(model, chosen, window)
     free = [name for name, prior in used.items() if not isinstance(prior, Fixed)]
 
+    # A degrader's parameters are mostly set by their priors, and cost no degree of freedom.
+    fitted = len(set(free) & {"z", *(p.name for p in model.geometry.parameters)})
+
     def attempt(window: xr.Dataset) -> Steps[tuple[dict[str, Array], dict[str, Any], Assessment]]:
         samples = yield from fitter.fit_in_steps(window, model, used, seed)
         values = checked_samples(samples, used, fitter.name)
         yield
-        assessment = yield from assess(window, model, values, len(free), fitter.checked_draws)
+        assessment = yield from assess(window, model, values, fitted, fitter.checked_draws)
         return values, dict(samples.attrs), assessment
 
     values, diagnostics, assessment = yield from attempt(window)
@@ -115,8 +118,7 @@ def solving(
     scales = [p.name for p in model.parameters if p.log]
     modes = describe_modes({name: values[name] for name in free}, scales)
     if len(modes) > 1:
-        weights = ", ".join(f"{mode['weight']:.0%}" for mode in modes)
-        warnings["multimodal"] = f"Separate solutions have weights {weights}; see the corner plot."
+        warnings["multimodal"] = f"There are separate solutions: {tell_apart(modes, values)}."
     assumed = [*(note for d in model.degraders for note in d.notes), *diagnostics.pop("notes", [])]
     diagnostics |= {
         "line_snr": window.attrs["line_snr"],
@@ -142,7 +144,8 @@ def check_resolution(window: xr.Dataset) -> None:
     if np.isnan(column(window, "fwhm")).any():
         raise LyakitError(
             "The spectral resolution is not known at the line. Give one of --resolution, --fwhm, "
-            "--instrument or --lsf (in Python, to read_spectrum or make_spectrum)."
+            "--instrument or --lsf (in Python, to read_spectrum or make_spectrum; in a catalogue, "
+            f"as a column). {' '.join(n for n in notes_of(window) if 'header' in n)}".rstrip()
         )
 
 

@@ -172,6 +172,7 @@ def _of_many(
             f"None of the {len(many)} spectra gave a redshift. The first: {status[0]}"
         )
 
+    remarks["notes"] = [many.frame_note, *remarks["notes"]]
     values = np.full((len(many), *found[0][1].shape[1:]), np.nan)
     for indices, estimates in found:
         values[indices] = estimates

@@ -1,5 +1,6 @@
 """What a fit returns, and its file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -53,17 +54,19 @@ class FitResult:
         parameters = {str(name): percentiles(self.posterior[name]) for name in self.posterior}
         return {**self._metadata(), "flags": self.flags, "parameters": parameters}
 
-    def plot(self, path: storage.PathLike | None = None) -> "Figure":
+    def plot(self, path: storage.PathLike | None = None, title: str = "") -> "Figure":
         """The data, the model's band and the residuals; saved to `path` if one is given."""
         from lyakit.plots.fit import plot_fit
 
-        return plot_fit(self, path)
+        return plot_fit(self, path, title)
 
-    def corner(self, path: storage.PathLike | None = None) -> "Figure":
-        """Every pair of fitted parameters; saved to `path` if one is given."""
+    def corner(
+        self, path: storage.PathLike | None = None, parameters: Sequence[str] | None = None
+    ) -> "Figure":
+        """Every pair of `parameters`: by default, `z` and the geometry's fitted ones."""
         from lyakit.plots.corner import plot_corner
 
-        return plot_corner(self, path)
+        return plot_corner(self, path, parameters)
 
     def save(self, path: storage.PathLike) -> None:
         """Write a netCDF file that `load_result` opens."""

@@ -18,7 +18,7 @@ class Fitter(ABC):
     """A subclass sets `name` and writes `fit`. Its constructor's arguments are its options."""
 
     name: ClassVar[str]
-    checked_draws: ClassVar[int] = 256
+    checked_draws: int = 256
     """How many samples are compared with the data, for the best model, its band and the flags."""
 
     def allows_igm(self, geometry: "Geometry") -> bool:

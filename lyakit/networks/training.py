@@ -85,7 +85,9 @@ def train(
 
     steps = min(STEPS_PER_ROUND, EXAMPLES_PER_ROUND // schedule.batch)
     rounds = range(int(optimizer.iterations.numpy()), schedule.steps, steps)
-    for first in progress_of(rounds, len(rounds), f"Training {checkpoint.stem}", progress):
+    for first in progress_of(
+        rounds, len(rounds), f"Rounds of training {checkpoint.stem}", progress
+    ):
         last = min(first + steps, schedule.steps)
         inputs, targets = examples((last - first) * schedule.batch, first // steps)
         fit = model.fit(inputs, targets, schedule.batch, shuffle=False, verbose=0)

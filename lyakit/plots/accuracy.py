@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from lyakit.arrays import Array
-from lyakit.plots.figures import BLUE, GREY, finished, legend, literal, panels, style
+from lyakit.plots.figures import BLUE, GREY, finished, legend, literal, panels, style, with_unit
 from lyakit.storage import PathLike
 
 
@@ -14,6 +14,12 @@ def scored_label(found: xr.Dataset, name: str, prefix: str = "") -> str:
     about = found["parameter"].sel(parameter=name)
     unit = f" ({about['unit'].item()})" if about["unit"].item() else ""
     return literal(f"{prefix}{'log ' * bool(about['is_log'])}{name}{unit}")
+
+
+def value_label(found: xr.Dataset, name: str) -> str:
+    """Of its values, as `shown` gives them."""
+    about = found["parameter"].sel(parameter=name)
+    return with_unit("log " * bool(about["is_log"]) + name, about["value_unit"].item())
 
 
 def known(array: xr.DataArray) -> list[str]:
@@ -84,7 +90,7 @@ def plot_validation(found: xr.Dataset, path: PathLike | None = None) -> Figure:
         truth = shown(one["truth"])
         axes.plot(truth, one["error"], ".", color=BLUE, markersize=2.5, alpha=0.5, rasterized=True)
         axes.axhline(0, color=GREY, linewidth=0.7)
-        axes.set(xlabel=literal(f"True {'log ' * bool(one['is_log'])}{name}"))
+        axes.set(xlabel=f"True {value_label(found, name)}")
         axes.set(ylabel=scored_label(found, name, "Error in "))
         axes.set_title(f"Scatter {float(one['scatter']):.2f}", size="medium")
     return finished(figure, path)
@@ -93,21 +99,25 @@ def plot_validation(found: xr.Dataset, path: PathLike | None = None) -> Figure:
 def plot_importance(found: xr.Dataset, path: PathLike | None = None) -> Figure:
     """What a network relies on (zELDA paper, Fig. 10), over the stack of the mocks."""
     names = known(found["importance"])
-    figure, grid = panels(len(names), width=3.2)
+    figure, grid = panels(len(names), width=2.8)
     low, middle, high = found["stack"].values
     for axes, name in zip(grid, names, strict=True):
         one = found.sel(parameter=name)
-        top = max(float(one["importance"].max()), 0.05)
+        top = max(100 * float(one["importance"].max()), 5)
         axes.fill_between(found["profile_offset"], top * low, top * high, color="0.9", linewidth=0)
         axes.plot(found["profile_offset"], top * middle, color="0.7", linewidth=0.7)
-        axes.step(found["offset"], one["importance"], where="mid", color=BLUE)
+        axes.step(found["offset"], 100 * one["importance"], where="mid", color=BLUE)
         axes.axhline(0, color=GREY, linewidth=0.7)
         scalars = zip(found["scalar"].values, one["scalar_importance"].values, strict=True)
-        text = "\n".join(f"{scalar} {value:.2f}" for scalar, value in scalars)
-        axes.text(0.03, 0.96, text, transform=axes.transAxes, va="top", size="small")
+        text = "\n".join(f"Wrong {scalar}: {100 * value:+.0f}%" for scalar, value in scalars)
+        axes.text(0.03, 0.96, text, transform=axes.transAxes, va="top", size="x-small")
         axes.set(
-            title=literal(name), xlabel="Rest Å from line centre", ylabel="Growth of the scatter"
+            title=literal(name),
+            xlabel="Rest Å from line centre",
+            ylabel="Growth of the scatter (%)",
         )
+    key = "Blue: with that chunk scrambled. Grey: the mocks' median profile and its 68% band."
+    figure.suptitle(key.replace(". ", ".\n") if len(names) < 3 else key, size="medium")
     return finished(figure, path)
 
 

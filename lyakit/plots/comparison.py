@@ -4,9 +4,10 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from lyakit.constants import LYA
-from lyakit.plots.accuracy import known, scored_label, shown
+from lyakit.plots.accuracy import known, shown, value_label
 from lyakit.plots.figures import BLUE, GREY, DisplayableFigure, legend, literal, panels, style
 
 MOST_BARS = 300
@@ -22,6 +23,10 @@ def plot_quality(found: xr.Dataset) -> Figure:
             if (row > 0).any():
                 axes.ecdf(row[row > 0], **style(index))
         axes.set(xlabel=label, ylabel="Share below", xscale="log" if axes.lines else "linear")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        if axes.lines:  # Whole decades, so that at least two ticks have labels.
+            low, high = np.log10(axes.get_xlim())
+            axes.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
     legend(figure, found["fitter"].values)
     return figure
 
@@ -34,7 +39,7 @@ def plot_agreement(found: xr.Dataset, first: str, second: str) -> Figure | None:
         return None
     figure, grid = panels(len(names))
     for axes, name in zip(grid, names, strict=True):
-        one, title = pair.sel(parameter=name), scored_label(found, name)
+        one, title = pair.sel(parameter=name), value_label(found, name)
         values = np.sort([shown(one[p]) for p in ("p16", "p50", "p84")], axis=0)
         if name in ("z", "z_sys"):
             is_known = bool(one["truth"].notnull().any())
@@ -58,6 +63,8 @@ def plot_correlations(found: xr.Dataset, method: str) -> Figure | None:
     names = [n for n in one["property"].values if one["value"].sel(property=n).notnull().any()]
     if len(names) < 2:
         return None
+    fitted = {n: value_label(found, p) for p in found["parameter"].values for n in (p, f"log {p}")}
+    labels = [fitted.get(name, literal(name)).replace(" (", "\n(") for name in names]
     side = 1.15 * len(names) + 0.8
     figure = DisplayableFigure((side, side), layout="constrained")
     figure.suptitle(literal(method))
@@ -79,6 +86,6 @@ def plot_correlations(found: xr.Dataset, method: str) -> Figure | None:
             axes.set(xticks=[], yticks=[], facecolor=colour)
             text = f"${r:.2f}_{{-{r - low:.2f}}}^{{+{high - r:.2f}}}$" if np.isfinite(r) else ""
             axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)
-        axes.set_xlabel(literal(names[column]) * (row == len(names) - 1), size="small")
-        axes.set_ylabel(literal(names[row]) * (column == 0), size="small")
+        axes.set_xlabel(labels[column] * (row == len(names) - 1), size="small")
+        axes.set_ylabel(labels[row] * (column == 0), size="small")
     return figure

@@ -1,30 +1,38 @@
 """The corner plot of a posterior."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
 from lyakit.arrays import Array
 from lyakit.constants import SPEED_OF_LIGHT
+from lyakit.errors import unknown_name
 from lyakit.inference.result import FitResult
-from lyakit.plots.figures import BLUE, DisplayableFigure, finished, literal
+from lyakit.plots.figures import BLUE, DisplayableFigure, finished, with_unit
 from lyakit.storage import PathLike
-from lyakit.summary import UNIT_SYMBOLS
 
 
-def plot_corner(result: FitResult, path: PathLike | None = None) -> Figure:
+def plot_corner(
+    result: FitResult, path: PathLike | None, parameters: Sequence[str] | None
+) -> Figure:
     import corner
 
+    posterior = result.posterior
     fitted = result.modes[0]["median"]
-    columns, labels = zip(*(_column(result.posterior[name]) for name in fitted), strict=True)
-    side = 1.45 * len(labels) + 1.4
+    names = parameters or [n for n in fitted if posterior[n].attrs.get("part") != "degrader"]
+    for name in set(names) - set(posterior):
+        raise unknown_name("parameter", name, list(map(str, posterior)))
+    columns, labels = zip(*(_column(posterior[name]) for name in names or fitted), strict=True)
+    side = 1.05 * len(labels) + 1.4
     figure = DisplayableFigure((side, side))
     corner.corner(
         np.column_stack(columns),
         bins=24,
         range=[_limits(column) for column in columns],
-        labels=[literal(label) for label in labels],
-        labelpad=0.05,
+        labels=list(labels),
+        labelpad=0.2,
         color=BLUE,
         quantiles=(0.16, 0.5, 0.84),
         levels=(0.68, 0.95),
@@ -33,18 +41,16 @@ def plot_corner(result: FitResult, path: PathLike | None = None) -> Figure:
         quiet=True,
         fig=figure,
     )
-    figure.subplots_adjust(left=1.1 / side, bottom=1.1 / side)
+    figure.subplots_adjust(left=1.15 / side, bottom=1.15 / side)
     return finished(figure, path)
 
 
 def _column(samples: xr.DataArray) -> tuple[Array, str]:
-    if samples.name == "z":
+    if samples.name in ("z", "z_sys"):
         middle = float(samples.median())
-        return SPEED_OF_LIGHT * (samples.values - middle) / (
-            1 + middle
-        ), f"z − {middle:.5f}\n(km/s)"
-    unit = samples.attrs.get("units", "")
-    label = f"{samples.name} ({UNIT_SYMBOLS.get(unit, unit)})" if unit else str(samples.name)
+        velocity = SPEED_OF_LIGHT * (samples.values - middle) / (1 + middle)
+        return velocity, f"km/s from\n{samples.name} = {middle:.5f}"
+    label = with_unit(str(samples.name), samples.attrs.get("units", "")).replace(" (", "\n(")
     if samples.attrs.get("log") and samples.min() > 0:
         return np.log10(samples.values), f"log {label}"
     return samples.values, label

@@ -12,13 +12,17 @@ from matplotlib.lines import Line2D
 
 from lyakit import storage
 from lyakit.errors import LyakitError
+from lyakit.summary import UNIT_SYMBOLS
 
 # From Okabe & Ito's colour-blind safe palette.
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
 DATA, GREY = "#333333", "#888888"
 COLOURS = BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 DASHES = "-", "--", "-.", ":"
+MARKERS = "osD^vPX"
 DPI = 200
+COLUMN = 4.6, 4.6
+"""Inches. Shrunk to a journal's column, its text is 7 points."""
 
 
 class DisplayableFigure(Figure):
@@ -31,10 +35,10 @@ class DisplayableFigure(Figure):
 
 
 def panels(
-    count: int, columns: int = 3, width: float = 2.9, height: float = 2.5
+    count: int, columns: int = 3, width: float = 2.6, height: float = 2.3
 ) -> tuple[Figure, list[Axes]]:
     """A figure of so many panels, each of this size in inches."""
-    columns = min(count, 4 if count in (4, 7, 8) and width < 3 else columns)
+    columns = min(count, 2 if count == 4 else columns)
     rows = -(-count // columns)
     figure = DisplayableFigure((width * columns, height * rows + 0.35), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
@@ -45,10 +49,16 @@ def style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
 
 
-def legend(figure: Figure, labels: Iterable[str]) -> None:
-    """Above the panels, for lines drawn in the `style` of each label's place."""
+def points(index: int) -> dict[str, Any]:
+    """Of that method's points. They are open, so that one does not hide another."""
+    marker = {"marker": MARKERS[index % len(MARKERS)], "markersize": 4.5, "fillstyle": "none"}
+    return style(index) | marker | {"linestyle": "none"}
+
+
+def legend(figure: Figure, labels: Iterable[str], marked: bool = False) -> None:
+    """Above the panels, for the `style` of each label's place, with its `points` if `marked`."""
     texts = [literal(label) for label in labels]
-    lines = [Line2D([], [], **style(index)) for index in range(len(texts))]
+    lines = [Line2D([], [], **(points(i) if marked else {}) | style(i)) for i in range(len(texts))]
     columns = max(int(figure.get_figwidth() / (0.8 + 0.085 * max(map(len, texts)))), 1)
     figure.legend(lines, texts, loc="outside upper center", ncols=columns, frameon=False)
 
@@ -66,6 +76,10 @@ def finished(figure: Figure, path: storage.PathLike | None) -> Figure:
         with storage.replacing(check_image_path(path)) as temporary:
             figure.savefig(temporary, dpi=DPI)
     return figure
+
+
+def with_unit(name: str, unit: str) -> str:
+    return literal(f"{name} ({UNIT_SYMBOLS.get(unit, unit)})" if unit else name)
 
 
 def literal(text: str) -> str:

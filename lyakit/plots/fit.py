@@ -1,19 +1,33 @@
 """The figure of a fit: data, model band and residuals."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from lyakit.constants import LYA
 from lyakit.inference.result import FitResult
-from lyakit.plots.figures import BLUE, DATA, GREEN, ORANGE, DisplayableFigure, finished, literal
+from lyakit.plots.figures import (
+    BLUE,
+    COLUMN,
+    DATA,
+    GREEN,
+    ORANGE,
+    DisplayableFigure,
+    finished,
+    literal,
+)
 from lyakit.plots.spectrum_axes import WAVELENGTH_LABEL, add_velocity_axis, flux_scale, steps
 from lyakit.storage import PathLike
 from lyakit.summary import percentiles, rounded
 
+TALLEST = 1.6
+"""Times the data's peak: a line before the IGM can be far higher."""
 
-def plot_fit(result: FitResult, path: PathLike | None = None) -> Figure:
-    figure = DisplayableFigure((6.4, 4.8), layout="constrained")
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3.2, 1))
+
+def plot_fit(result: FitResult, path: PathLike | None, title: str) -> Figure:
+    figure = DisplayableFigure(COLUMN, layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     spectrum = result.spectrum
     scale, label = flux_scale(spectrum)
     flux, error, model, low, high = (
@@ -30,29 +44,29 @@ def plot_fit(result: FitResult, path: PathLike | None = None) -> Figure:
     if "before_igm" in spectrum:
         before = steps(spectrum, spectrum["before_igm"].values / scale)
         top.plot(*before, color=GREEN, linewidth=1, linestyle="--", label="Before the IGM")
+        top.set_ylim(
+            np.nanmin(data) - 0.05 * flux.max(), min(top.get_ylim()[1], TALLEST * flux.max())
+        )
 
     z_sys = percentiles(result.posterior["z_sys"])
     start, centre, stop = (LYA * (1 + z_sys[key]) for key in ("p16", "p50", "p84"))
     top.axvspan(start, stop, color=BLUE, alpha=0.15, linewidth=0, label="Systemic, 68%")
     for axes in (top, bottom):
         axes.axvline(centre, color=BLUE, linewidth=0.8, linestyle="--")
-    top.legend(framealpha=0.85, edgecolor="none", fontsize="small", loc="upper right")
-    caption = [result.geometry, f"reduced χ² = {result.chi2_red:.2f}", *result.flags]
-    top.text(
-        0.02,
-        0.97,
-        literal("\n".join(caption)),
-        transform=top.transAxes,
-        va="top",
-        size="small",
-        zorder=6,
-        bbox={"facecolor": "white", "alpha": 0.85, "linewidth": 0},
+    figure.legend(
+        loc="outside lower center", ncols=3, frameon=False, fontsize="small", columnspacing=1
     )
+    about = [result.geometry, f"reduced χ² {result.chi2_red:.2f}"]
+    about += [flag.replace("_", " ") for flag in result.flags]
+    caption = [*textwrap.wrap(title, 60, max_lines=1), *textwrap.wrap(", ".join(about), 66)]
+    figure.suptitle(literal("\n".join(caption)), size="small")
     top.set(ylabel=label, xlim=(np.nanmin(x), np.nanmax(x)))
-    add_velocity_axis(top, z_sys["p50"], f"Velocity from z_sys = {rounded(z_sys)[0]} (km/s)")
+    add_velocity_axis(top, z_sys["p50"], f"Velocity from systemic, z = {rounded(z_sys)[0]} (km/s)")
 
     bottom.axhspan(-1, 1, color="0.88", linewidth=0)
     bottom.plot(*steps(spectrum, (flux - model) / error), color=DATA, linewidth=0.7)
     bottom.set(xlabel=WAVELENGTH_LABEL, ylabel="Residual (σ)")
+    bottom.locator_params(axis="x", nbins=6)
+    figure.align_ylabels()
     bottom.ticklabel_format(axis="x", useOffset=False)
     return finished(figure, path)

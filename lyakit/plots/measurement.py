@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lyakit.constants import LYA, SPEED_OF_LIGHT
-from lyakit.plots.figures import BLUE, DATA, GREEN, ORANGE, DisplayableFigure, finished
+from lyakit.plots.figures import BLUE, COLUMN, DATA, GREEN, ORANGE, DisplayableFigure, finished
 from lyakit.plots.spectrum_axes import WAVELENGTH_LABEL, add_velocity_axis, flux_scale, steps
 from lyakit.spectra.measurements import Measurement
 from lyakit.storage import PathLike
@@ -17,7 +17,7 @@ MARKS = {
 
 
 def plot_measurement(measurement: Measurement, path: PathLike | None = None) -> Figure:
-    figure = DisplayableFigure((6.4, 4.2), layout="constrained")
+    figure = DisplayableFigure(COLUMN, layout="constrained")
     axes = figure.subplots()
     spectrum, centre = measurement.spectrum, LYA * (1 + measurement.z)
     values = {str(name): float(median) for name, median in measurement.samples.median().items()}
@@ -47,6 +47,6 @@ def plot_measurement(measurement: Measurement, path: PathLike | None = None) -> 
     shown = wavelength[np.isfinite(smooth)]
     axes.set(xlabel=WAVELENGTH_LABEL, ylabel=label, xlim=(shown[0], shown[-1]))
     axes.ticklabel_format(axis="x", useOffset=False)
-    axes.legend(framealpha=0.85, edgecolor="none", fontsize="small")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize="small")
     add_velocity_axis(axes, measurement.z, f"Velocity from z = {measurement.z:.5f} (km/s)")
     return finished(figure, path)

@@ -8,25 +8,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lyakit.constants import LYA
-from lyakit.plots.figures import BLUE, DATA, GREY, legend, literal, panels, style
+from lyakit.plots.figures import BLUE, DATA, GREY, legend, literal, panels, points, style
 
 SEPARATION = "s (Mpc/h)"
 OFFSET = "Rest Å from line centre"
 
 
-def _by_quality(found: xr.Dataset) -> tuple[Figure, Iterator[tuple[Axes, xr.Dataset]]]:
+def _by_quality(
+    found: xr.Dataset, marked: bool = False
+) -> tuple[Figure, Iterator[tuple[Axes, xr.Dataset]]]:
     count = found.sizes["quality"]
-    figure, grid = panels(count, width=5 if count == 1 else 3.5, height=3.2 if count == 1 else 2.7)
-    legend(figure, found["estimator"].values)
+    figure, grid = panels(
+        count, width=4.6 if count == 1 else 3.3, height=3.2 if count == 1 else 2.6
+    )
+    legend(figure, found["estimator"].values, marked)
     for axes, quality in zip(grid, found["quality"].values, strict=True):
-        axes.set_title(quality, size="medium")
+        axes.set_title(quality, size="small")
     return figure, ((axes, found.isel(quality=index)) for index, axes in enumerate(grid))
 
 
 def plot_stacks(found: xr.Dataset) -> Figure:
     """The stack with its bands, then split by terciles of each property (Figs. 1 to 3)."""
     names = list(found["property"].values) if "property" in found.coords else []
-    figure, (whole, *grid) = panels(1 + len(names), width=3.2)
+    figure, (whole, *grid) = panels(1 + len(names), width=2.4, height=2.2)
     offset, bands = found["wavelength"] - LYA, found["stack"].values
     for low, high, label in ((0, -1, "90%"), (1, -2, "68%")):
         alpha = 0.15 * (1 + low)
@@ -39,11 +43,11 @@ def plot_stacks(found: xr.Dataset) -> Figure:
     )
     for axes, name in zip(grid, names, strict=True):
         for index, curve in enumerate(found["split_stack"].sel(property=name, percentile=50)):
-            axes.plot(offset, curve, label=curve["tercile"].item(), **style(index))
+            axes.plot(offset, curve, label=f"{curve['tercile'].item()} third", **style(index))
         axes.set_title(literal(name), size="medium")
     for axes in (whole, *grid):
-        axes.set(xlabel=OFFSET, ylabel="Profile (Å⁻¹)", xlim=(-4, 8))
-        axes.legend(fontsize="small", frameon=False)
+        axes.set(xlabel=OFFSET, ylabel="Profile (Å⁻¹)", xlim=(-2, 8))
+        axes.legend(fontsize="x-small", frameon=False, handlelength=1.4, loc="upper right")
     return figure
 
 
@@ -76,12 +80,12 @@ def plot_learning(found: xr.Dataset) -> Figure:
 
 def plot_damping(found: xr.Dataset) -> Figure:
     """Measured in the box, as points, and predicted from the errors, as lines (Fig. 6)."""
-    figure, qualities = _by_quality(found)
+    figure, qualities = _by_quality(found, marked=True)
     for axes, one in qualities:
         for index in range(one.sizes["estimator"]):
             axes.plot(one["k"], one["predicted_damping"][index], **style(index))
             axes.plot(one["k"], one["weighted_damping"][index], lw=0.6, **style(index))
-            axes.plot(one["k"], one["measured_damping"][index], ".", color=style(index)["color"])
+            axes.plot(one["k"], one["measured_damping"][index], **points(index))
         axes.set(xlabel=r"$k_\parallel$ (h/Mpc)", ylabel="Damping of P(k)", ylim=(-0.1, 1.15))
         axes.text(
             0.03,
@@ -96,7 +100,7 @@ def plot_damping(found: xr.Dataset) -> Figure:
 def plot_correlation(found: xr.Dataset) -> Figure:
     """ξ across and along the line of sight, at the first quality (Fig. 7)."""
     one = found.isel(quality=0).sel(r_perp=slice(12), pi=slice(12))
-    figure, grid = panels(one.sizes["estimator"], width=2.8, height=2.8)
+    figure, grid = panels(one.sizes["estimator"], width=2.3, height=2.3)
     levels = 10**-0.6, 1.0
     for axes, xi in zip(grid, one["xi"], strict=True):
         logarithm = np.log10(np.maximum(xi.values.T, 0.01))
@@ -121,7 +125,8 @@ def plot_monopole(found: xr.Dataset) -> Figure:
     """Over the true one (Figs. 8 and 12)."""
     figure, qualities = _by_quality(found)
     for axes, one in qualities:
-        axes.axhspan(0.98, 1.02, color="0.9", linewidth=0)
+        axes.axhspan(0.98, 1.02, color="0.9", linewidth=0, label="Within 2%")
+        axes.legend(frameon=False, fontsize="small", loc="lower right")
         for index, row in enumerate(one["monopole"]):
             axes.plot(one["s"], row / one["true_monopole"], **style(index))
         axes.set(
@@ -149,16 +154,21 @@ def plot_quadrupole(found: xr.Dataset) -> Figure:
 def plot_convergence(found: xr.Dataset) -> Figure:
     """The scale from which clustering can be trusted, against the scatter (Fig. 14)."""
     figure, grid = panels(2, width=3.4, height=3)
+    measured, reach = (
+        found["monopole"].notnull().any(["estimator", "s"]).values,
+        float(found["s"][-1]),
+    )
     for axes, name in zip(grid, ("monopole", "quadrupole"), strict=True):
         sigma, scale = found["sigma"].values, found[f"{name}_scale"].values
         for index in range(found.sizes["estimator"]):
-            axes.plot(
-                sigma[:, index], scale[:, index], "o", color=style(index)["color"], markersize=5
-            )
+            axes.plot(sigma[:, index], scale[:, index], **points(index))
+            for x in sigma[np.isnan(scale[:, index]) & measured, index]:
+                axes.plot(x, reach, **points(index))
+                axes.annotate("↑", (x, reach), (0, 3), textcoords="offset points", ha="center")
         if (known := np.isfinite(scale)).any():
             slope = sigma[known] @ scale[known] / (sigma[known] @ sigma[known])
             axes.axline((0, 0), slope=slope, color=GREY, lw=0.8, label=f"{slope:.1f} Mpc/h per Å")
             axes.legend(frameon=False, fontsize="small")
-        axes.set(xlabel="Scatter (rest Å)", ylabel=f"The {name} converges (Mpc/h)")
-    legend(figure, found["estimator"].values)
+        axes.set(xlabel="Scatter (rest Å)", ylabel=f"The {name} converges (Mpc/h)", ymargin=0.1)
+    legend(figure, found["estimator"].values, marked=True)
     return figure

@@ -1,4 +1,4 @@
-"""A report as one HTML file, with its figures inside it and no script."""
+"""A report as one HTML file, with its figures inside it and no script; and those as PDF."""
 
 import json
 from base64 import b64encode
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from jinja2 import Environment
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from lyakit import storage
@@ -40,11 +41,18 @@ def write_page(dataset: xr.Dataset, sections: Sequence[Section], path: Path) -> 
     )
     with storage.replacing(path) as temporary:
         temporary.write_text(page, "utf-8")
+    with storage.replacing(path.with_name("figures.pdf")) as temporary, PdfPages(temporary) as pdf:
+        for figure in (figure for section in sections for figure in section.figures):
+            pdf.savefig(figure)
 
 
 def as_table(dataset: xr.Dataset, dims: Sequence[str], needing: str | None = None) -> pd.DataFrame:
     """A row for each combination of `dims`, but for those in which `needing` is NaN."""
-    table = dataset.drop_vars("is_log", errors="ignore").to_dataframe(list(dims)).reset_index()
+    table = (
+        dataset.drop_vars(["is_log", "value_unit"], errors="ignore")
+        .to_dataframe(list(dims))
+        .reset_index()
+    )
     first = [*dims, *(name for name in ("name", "unit") if name in table)]
     table = table[[*first, *(name for name in table if name not in first)]]
     table = table.rename(columns={"fitter": "method", "other_fitter": "other_method"})
@@ -56,7 +64,7 @@ def accuracy_of(dataset: xr.Dataset) -> xr.Dataset:
         f"coverage_{100 * level:.0f}": dataset["coverage"].sel(level=level, drop=True)
         for level in COVERAGE_LEVELS
     }
-    return dataset[["bias", "scatter", "rms", "median_error"]].assign(coverage)
+    return dataset[["scored", "bias", "scatter", "rms", "median_error"]].assign(coverage)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

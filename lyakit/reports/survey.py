@@ -36,7 +36,9 @@ def write_survey(found: xr.Dataset, folder: Path) -> None:
         "convergence": (plots.plot_convergence, found if "monopole" in found else None),
     }
     for name, (plot, data) in figures.items():
-        if data is None:
-            (folder / f"{name}.png").unlink(missing_ok=True)  # That of another study would mislead.
-        else:
-            finished(plot(data), folder / f"{name}.png")
+        figure = None if data is None else plot(data)
+        for path in (folder / f"{name}.png", folder / f"{name}.pdf"):
+            if figure:
+                finished(figure, path)
+            else:
+                path.unlink(missing_ok=True)  # That of another study would mislead.

@@ -51,8 +51,10 @@ def format_survey(found: xr.Dataset) -> str:
             style = "{:.1f}" if titles[name] else "{:.3f}"
             cells = (style.format(x) if np.isfinite(x) else "beyond" for x in one[name].values)
             rows.append((titles[name] or str(quality), *cells))
+    is_beyond = any("beyond" in row for row in rows)
+    reach = '; "beyond" is past clustering.reach' if is_beyond else ""
     key = (
         f"{found.attrs['galaxies']:,} galaxies. Scatter in rest Å, and the Mpc/h from which "
-        "clustering converges."
+        f"clustering converges{reach}."
     )
     return "\n".join([*format_rows(rows, "<" + ">" * found.sizes["estimator"]), key])

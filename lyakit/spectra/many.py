@@ -38,6 +38,8 @@ class Many:
         self._reading = {k: v for k, v in (reading or {}).items() if v not in (None, {})}
         for option in self._reading.keys() & {"lsf", "hdu", "target"}:
             raise LyakitError(f"The option {option} does not apply to a file of many spectra.")
+        self.frame_note = ""
+        """Air or vacuum, as the last `rows` were read."""
         self._roles = _roles(dataset, self._reading.get("columns", {}))
         flux, wavelength = (dataset[self._roles[role]] for role in ("flux", "wavelength"))
         self._pixel = "wavelength" if "wavelength" in flux.dims else wavelength.dims[-1]
@@ -78,7 +80,9 @@ class Many:
         if units.is_velocity(unit):
             raise LyakitError("A set of spectra must be on wavelengths, not on velocities.")
         wavelength = units.to_angstrom(arrays["wavelength"], unit, None)[0]
-        wavelength = units.to_vacuum(wavelength, reading.get("frame", axis.get("frame")))[0]
+        wavelength, self.frame_note = units.to_vacuum(
+            wavelength, reading.get("frame", axis.get("frame"))
+        )
         factor = units.flux_factor(wavelength, reading.get("flux_unit", about_flux.get("units")))[0]
         flux, error = arrays["flux"], np.zeros((1, 1))
         for kind in arrays.keys() & UNCERTAINTIES:

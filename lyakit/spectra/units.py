@@ -101,6 +101,10 @@ def _unit_from_range(axis: Array) -> tuple[float | None, str]:
     return (10.0, "nm") if high < 1200 else (1.0, "Å")
 
 
+VACUUM_ASSUMED = "Air or vacuum is not stated, so vacuum is assumed"
+AIR_WOULD_ADD = "; air (--frame air) would add 83 km/s."
+
+
 def to_vacuum(wavelength: Array, frame: Frame | None) -> tuple[Array, str]:
     """Vacuum Å, and a note that says what was assumed. The formula is Piskunov's, from VALD."""
     if frame not in ("air", "vacuum", None):
@@ -108,9 +112,13 @@ def to_vacuum(wavelength: Array, frame: Frame | None) -> tuple[Array, str]:
     if frame == "vacuum":
         return wavelength, "The wavelengths are in vacuum."
     if frame is None:
-        note = "Air or vacuum is not stated, so vacuum is assumed"
         matters = np.nanmax(wavelength) > SHORTEST_IN_AIR
-        return wavelength, note + ("; air (--frame air) would add 83 km/s." if matters else ".")
+        return wavelength, f"{VACUUM_ASSUMED}{AIR_WOULD_ADD if matters else '.'}"
+    if np.nanmax(wavelength) <= SHORTEST_IN_AIR:
+        return (
+            wavelength,
+            f"Below {SHORTEST_IN_AIR:g} Å wavelengths are in vacuum, so none is converted.",
+        )
     s2 = (1e4 / np.maximum(wavelength, SHORTEST_IN_AIR)) ** 2
     excess = (
         8.336624212e-5 + 2.408926870e-2 / (130.1065925 - s2) + 1.599740895e-4 / (38.92568793 - s2)

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from lyakit import storage
 from lyakit.arrays import Array
+from lyakit.reports import batch as report
 from lyakit.spreadsheet import write_csv
 from lyakit.studies.journal import Journal
 from lyakit.studies.sources import Source
 
-TABLE, SAMPLES = "results.csv", "results.nc"
+TABLE, SAMPLES, LATEX = "results.csv", "results.nc", "results.tex"
+PLOT_FORMATS = ("png", "pdf", "svg")
+OUTPUTS = (TABLE, SAMPLES, LATEX, *(f"sample.{kind}" for kind in PLOT_FORMATS))
 ROWS_AT_ONCE = 2000
 
 
@@ -39,6 +43,19 @@ def write_results(journal: Journal, source: Source, folder: Path, about: Mapping
         file.setncatts(storage.header("batch", about))
         file.createDimension("spectrum", len(source))
         write_csv(folder / TABLE, [*own, *_distinct(source.carried, own)], rows(file))
+
+
+def write_for_papers(folder: Path, plot: str) -> None:
+    """The LaTeX table, if the sample is small enough; and its figure, in the format `plot`."""
+    with xr.open_dataset(folder / SAMPLES, engine="netcdf4") as results:
+        names = report.shown_quantities(results)
+        if names and results.sizes["spectrum"] <= report.MOST_ROWS:
+            report.write_latex(results, folder / LATEX)
+        if plot and len(names) > 1:
+            from lyakit.plots.figures import finished
+            from lyakit.plots.sample import plot_sample
+
+            finished(plot_sample(results, [*names[1:], names[0]]), folder / f"sample.{plot}")
 
 
 def _put(file: Any, name: str, part: slice, array: Array, attrs: Mapping[str, Any]) -> None:

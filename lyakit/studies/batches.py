@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections import Counter
+import sys
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +14,14 @@ import xarray as xr
 
 from lyakit import storage
 from lyakit.cluster import Cluster
-from lyakit.errors import LyakitError
+from lyakit.errors import LyakitError, unknown_name
 from lyakit.inference.redshift import is_fitter
 from lyakit.interfaces.parameter import Parameter
 from lyakit.parallel import resolve_seed
 from lyakit.progress import progress_of
 from lyakit.spectra.files import read_spectrum
 from lyakit.spectra.resolution import check_line_spread
+from lyakit.spectra.units import AIR_WOULD_ADD
 from lyakit.spectra.window import REDSHIFT
 from lyakit.studies import batch_files, journal
 from lyakit.studies.cases import Case
@@ -36,7 +38,7 @@ CRASHED = "The worker died twice on this spectrum: a damaged file, or too little
 @dataclass(frozen=True)
 class BatchResult:
     """`failures` has the position, name and status of each row that failed. `reused` rows were
-    done by an earlier run."""
+    done by an earlier run. `advice` is what the user should check."""
 
     folder: Path
     total: int
@@ -44,6 +46,7 @@ class BatchResult:
     failures: list[tuple[int, str, str]]
     flags: dict[str, int]
     seed: int
+    advice: list[str]
 
     def open(self) -> xr.Dataset:
         """The results and their samples, read as they are needed."""
@@ -55,12 +58,16 @@ class BatchResult:
         lines = [
             f"{ok} of {self.total} ok, {len(self.failures)} failed{earlier}; seed {self.seed}."
         ]
-        lines += [f"  row {i + 1}, {name!r}: {status}" for i, name, status in self.failures[:5]]
+        lines += [f"  {name!r}: {status}" for _, name, status in self.failures[:5]]
         lines += [f"  and {len(self.failures) - 5} more."] if len(self.failures) > 5 else []
         if self.flags:
             lines.append(f"Flags: {', '.join(f'{flag} {n}' for flag, n in self.flags.items())}.")
         return "\n".join(
-            [*lines, f"Wrote {self.folder / batch_files.TABLE} and {batch_files.SAMPLES}"]
+            [
+                *lines,
+                *self.advice,
+                f"Wrote {self.folder / batch_files.TABLE} and {batch_files.SAMPLES}",
+            ]
         )
 
 
@@ -73,6 +80,7 @@ def batch(
     seed: int | None = None,
     samples: int | None = None,
     plots: bool = False,
+    plot_format: str = "png",
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -90,7 +98,8 @@ def batch(
         z: the guess for spectra that have none of their own.
         seed: with none, that of the run being resumed, or else a fresh one.
         samples: how many to keep of each posterior; by default 1024 of `mcmc`'s, 48 of a network's.
-        plots: whether to draw each fit, in `plots/`.
+        plots: whether to draw each fit, in `plots/`, and the whole sample.
+        plot_format: png, pdf or svg.
         overwrite: whether to discard results that were made with other options.
         workers, scheduler: how many local processes, or the address of a Dask scheduler.
         options: those of `fit` and of `read_spectrum`.
@@ -104,29 +113,37 @@ def batch(
     chosen.check()
     if plots and not is_fitter(method):
         raise LyakitError(f"{method} fits no model, so there is nothing to plot.")
+    if plot_format not in batch_files.PLOT_FORMATS:
+        raise unknown_name("plot format", plot_format, batch_files.PLOT_FORMATS)
+    plot = plot_format if plots else ""
     z = None if z is None else float(REDSHIFT.check(z))
     samples = None if samples is None else int(SAMPLES.check(samples))
     cluster = Cluster(workers, scheduler)
     settings = {**chosen.identity(), "samples": samples, "lyakit": storage.versions()["lyakit"]}
-    settings |= {"reading": repr(reading), "z": z}
+    settings |= {name: repr(value) for name, value in reading.items()} | {"z": z}
 
     with open_source(catalogue, reading, z) as source:
         folder = _own_folder(output, catalogue, overwrite)
         with journal.open_journal(folder) as log:
             seed = _begin(log, folder, settings, seed, overwrite)
             storage.remove_partial(folder, folder / "plots")
-            pending = _pending(log, source, folder, plots)
-            finished = _fit(chosen, source, pending, seed, samples, plots, cluster, log, folder)
-            for _ in progress_of(finished, len(pending), "Fitting", progress):
-                pass
+            pending = _pending(log, source, folder, plot)
+            finished = _fit(chosen, source, pending, seed, samples, plot, cluster, log, folder)
+            try:
+                deque(progress_of(finished, len(pending), "Fitting", progress), maxlen=0)
+            except KeyboardInterrupt:
+                done = f"{len(log.done())} of {len(source)}"
+                print(f"Stopped with {done} done. The same command resumes.", file=sys.stderr)
+                raise
             about = log.setting("run") | {"versions": storage.versions()}
             batch_files.write_results(log, source, folder, about)
+            batch_files.write_for_papers(folder, plot)
             return _summary(log, source, folder, len(source) - len(pending), seed)
 
 
 def _own_folder(output: storage.PathLike, catalogue: Any, overwrite: bool) -> Path:
     folder = storage.make_folder(output)
-    for path in (folder / name for name in (batch_files.TABLE, batch_files.SAMPLES)):
+    for path in (folder / name for name in batch_files.OUTPUTS):
         if not path.exists():
             continue
         if not isinstance(catalogue, xr.Dataset) and path.samefile(Path(catalogue).expanduser()):
@@ -144,7 +161,11 @@ def _begin(
     seed = resolve_seed(before.get("seed") if seed is None else seed)
     now = {**settings, "seed": seed}
     if before != now:
-        changed = sorted(k for k in before.keys() | now.keys() if before.get(k) != now.get(k))
+        changed = [
+            f"{name} was {before.get(name, 'not given')!s:.24}"
+            for name in sorted(before.keys() | now.keys())
+            if before.get(name) != now.get(name)
+        ]
         done = log.done()
         if any(plot != "" for _, plot in done.values()) and not overwrite:
             raise LyakitError(
@@ -156,14 +177,15 @@ def _begin(
     return seed
 
 
-def _pending(log: Journal, source: Source, folder: Path, plots: bool) -> list[int]:
+def _pending(log: Journal, source: Source, folder: Path, plot_format: str) -> list[int]:
     """The rows that have no result for their present input. Outdated results are discarded."""
     done = log.done()
     current = set()
     for case in source.cases([index for index in sorted(done) if index < len(source)]):
         checksum, plot = done[case.index]
-        has_plot = plot == _plot_name(case) and (folder / "plots" / plot).exists()
-        if checksum == case.checksum() and (plot == "" or has_plot or not (plots or plot)):
+        wanted = _plot_name(case, plot_format or Path(plot or "").suffix[1:])
+        has_plot = plot == wanted and (folder / "plots" / wanted).exists()
+        if checksum == case.checksum() and (plot == "" or has_plot or not (plot_format or plot)):
             current.add(case.index)
     if len(current) < max(len(source), len(done)):
         _discard(folder, [done[index][1] for index in done.keys() - current])
@@ -173,7 +195,7 @@ def _pending(log: Journal, source: Source, folder: Path, plots: bool) -> list[in
 
 def _discard(folder: Path, plots: list[str | None]) -> None:
     pictures = (folder / "plots" / Path(plot).name for plot in plots if plot)
-    for path in (folder / batch_files.TABLE, folder / batch_files.SAMPLES, *pictures):
+    for path in (*(folder / name for name in batch_files.OUTPUTS), *pictures):
         path.unlink(missing_ok=True)
 
 
@@ -183,7 +205,7 @@ def _fit(
     pending: list[int],
     seed: int,
     samples: int | None,
-    plots: bool,
+    plot_format: str,
     cluster: Cluster,
     log: Journal,
     folder: Path,
@@ -196,11 +218,17 @@ def _fit(
             checksums[case.index] = case.checksum()
             yield case
 
-    work = partial(method.apply, seed=seed, samples=samples, plot=plots)
+    work = partial(method.apply, seed=seed, samples=samples, plot=plot_format)
     for group in each(work, cases(), cluster, lambda _: Record(CRASHED, repeatable=False)):
         entries = []
         for case, record in group:
-            plot = _plot_name(case) if record.plot else None if record.status == "ok" else ""
+            plot = (
+                _plot_name(case, plot_format)
+                if record.plot
+                else None
+                if record.status == "ok"
+                else ""
+            )
             if record.plot:
                 with storage.replacing(storage.make_folder(folder / "plots") / str(plot)) as path:
                     path.write_bytes(record.plot)
@@ -209,15 +237,27 @@ def _fit(
         yield from [None] * len(group)
 
 
-def _plot_name(case: Case) -> str:
+def _plot_name(case: Case, suffix: str) -> str:
     """The row's number keeps names apart, however alike they become."""
-    return f"{case.index + 1:04}_{re.sub(r'[^A-Za-z0-9+-]+', '_', case.name)[:80]}.png"
+    return f"{case.index + 1:04}_{re.sub(r'[^A-Za-z0-9+-]+', '_', case.name)[:80]}.{suffix}"
 
 
 def _summary(log: Journal, source: Source, folder: Path, reused: int, seed: int) -> BatchResult:
-    failures, flags = [], Counter[str]()
-    for index, status, raised in log.outcomes():
+    failures, flags, frame_unknown = [], Counter[str](), 0
+    for index, status, raised, notes in log.outcomes():
         flags.update(raised.split())
+        frame_unknown += AIR_WOULD_ADD in notes
         if status != "ok":
             failures.append((index, source.names[index], status))
-    return BatchResult(folder, len(source), reused, failures, dict(flags.most_common()), seed)
+    advice = []
+    if frame_unknown:
+        advice.append(
+            f"{frame_unknown} spectra were taken to be in vacuum. Air (--frame air, or a column "
+            "frame) would add 83 km/s."
+        )
+    heading = source.lookalike("resolution")
+    if heading and any("resolution" in status for *_, status in failures):
+        advice.append(f"If the column {heading!r} is the resolving power, head it resolution.")
+    return BatchResult(
+        folder, len(source), reused, failures, dict(flags.most_common()), seed, advice
+    )

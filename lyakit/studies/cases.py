@@ -14,18 +14,25 @@ from lyakit.arrays import Array
 from lyakit.config import fingerprint
 from lyakit.errors import LyakitError
 from lyakit.lockstep import Steps
+from lyakit.priors import Prior
 from lyakit.spectra.files import read_spectrum
 from lyakit.spectra.window import Ranges, find_window, line_window
 
 
 @dataclass(frozen=True, kw_only=True)
 class Case(ABC):
-    """`index` is its place among the others, `z` a rough guess, and `truth` what is known of it."""
+    """`index` is its place among the others, and `z` a rough guess.
+
+    Attributes:
+        truth: what is known of it, to score a method by.
+        priors: what is known of it, for a fitter to use.
+    """
 
     index: int
     name: str
     z: float | None = None
     truth: Mapping[str, float] = field(default_factory=dict)
+    priors: Mapping[str, Prior] = field(default_factory=dict)
 
     @abstractmethod
     def window(self, z: float | None, airglow: bool | None, mask: Ranges) -> Steps[xr.Dataset]:
@@ -54,7 +61,7 @@ class FileCase(Case):
             contents = [storage.checksum_of(f) if Path(f).is_file() else "" for f in files]
         except (OSError, ValueError):
             contents = []
-        return fingerprint([contents, self.z, self.reading])
+        return fingerprint([contents, self.z, self.reading, self.priors])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +77,7 @@ class ArrayCase(Case):
         return found.to_dataset({}, {})
 
     def checksum(self) -> str:
-        digest = hashlib.sha256(repr((self.z, self.attrs)).encode())
+        digest = hashlib.sha256(repr((self.z, self.attrs, self.priors)).encode())
         for column in self.columns:
             digest.update(column.tobytes())
         return digest.hexdigest()[:16]

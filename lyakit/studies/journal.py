@@ -20,7 +20,7 @@ TABLES = """
 create table if not exists settings (name text primary key, value text);
 create table if not exists records (
     position integer primary key, checksum text, plot text,
-    status text, flags text, quantities text, numbers blob
+    status text, flags text, quantities text, numbers blob, notes text
 );
 create table if not exists samples (position integer primary key, data blob);
 """
@@ -71,8 +71,9 @@ class Journal:
                     " ".join(record.flags),
                     " ".join(record.percentiles),
                     numbers.tobytes(),
+                    record.notes,
                 )
-                self._db.execute("insert or replace into records values (?, ?, ?, ?, ?, ?, ?)", row)
+                self._db.execute("insert or replace into records values (?,?,?,?,?,?,?,?)", row)
                 data = [
                     record.samples[name] - (name in PRECISE) * middle
                     for name, (_, middle, _) in record.percentiles.items()
@@ -87,18 +88,18 @@ class Journal:
             dict.fromkeys(["z_sys", *(name for (names,) in rows for name in names.split())])
         )
 
-    def outcomes(self) -> Iterator[tuple[int, str, str]]:
-        """Each position, status and flags."""
-        return self._db.execute("select position, status, flags from records order by position")
+    def outcomes(self) -> Iterator[tuple[int, str, str, str]]:
+        """Each position, status, flags and notes."""
+        return self._db.execute("select position, status, flags, notes from records order by 1")
 
     def read(self, part: slice, quantities: list[str]) -> tuple[dict[str, Array], dict[str, Array]]:
         """For these rows: the columns of the table, and the samples of each quantity."""
         rows = self._db.execute(
-            "select status, flags, quantities, numbers, data from records join samples using "
-            "(position) where position >= ? and position < ? order by position",
+            "select status, flags, quantities, numbers, data, notes from records join samples "
+            "using (position) where position >= ? and position < ? order by position",
             (part.start, part.stop),
         ).fetchall()
-        status, flags, layouts, numbers, blobs = (
+        status, flags, layouts, numbers, blobs, notes = (
             np.array(x, object) for x in zip(*rows, strict=True)
         )
         count = max(len(row[4]) // (4 * len(row[2].split()) or 1) for row in rows)
@@ -122,7 +123,8 @@ class Journal:
             drawn[name] = samples[:, index]
             if name in PRECISE:
                 drawn[name] = drawn[name] + columns[f"{name}_p50"][:, None]
-        return columns | dict(zip(STATISTICS, statistics.T, strict=True)), drawn if count else {}
+        columns |= dict(zip(STATISTICS, statistics.T, strict=True))
+        return columns | {"notes": notes}, drawn if count else {}
 
     def _set(self, name: str, value: Any) -> None:
         self._db.execute("insert or replace into settings values (?, ?)", [name, json.dumps(value)])

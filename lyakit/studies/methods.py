@@ -28,10 +28,11 @@ from lyakit.lockstep import Steps, in_lockstep
 from lyakit.parallel import item_seed
 from lyakit.priors import Gaussian
 from lyakit.registry import load_estimator, load_fitter
+from lyakit.spectra.spectrum import notes_of
 from lyakit.studies.cases import Case
 
 PERCENTILES = (16, 50, 84)
-STATISTICS = ("chi2_red", "ks", "line_snr")
+STATISTICS = ("chi2_red", "ks", "error_scale", "line_snr")
 STORED_PER_CHECKED = 4
 """By default, so many samples are kept for each that a fitter has compared with the data."""
 ESTIMATOR_SAMPLES = 200
@@ -44,16 +45,18 @@ class Record:
 
     Attributes:
         status: "ok", or why it failed.
+        notes: what was read, assumed and masked.
         percentiles: of each quantity, from all of its samples.
         samples: the few that are kept, and `labels`, their attributes.
         ranks: the share of samples below each true value that is known.
         seconds: of CPU time, without reading the spectrum.
-        plot: a PNG image, if one was wanted.
+        plot: an image, if one was wanted.
         repeatable: whether trying again would give the same.
     """
 
     status: str = "ok"
     flags: list[str] = field(default_factory=list)
+    notes: str = ""
     percentiles: dict[str, list[float]] = field(default_factory=dict)
     statistics: dict[str, float] = field(default_factory=dict)
     samples: dict[str, Array] = field(default_factory=dict)
@@ -121,15 +124,19 @@ class Method(Named, UsesGeometry):
             **self.options,
             "weights": getattr(part, "network_sha256", None),
         }
+        settings["method"] = settings.pop("name")
         return {
             name: storage.checksum_of(value) if _is_file(value) else repr(value)
             for name, value in settings.items()
         }
 
     def apply(
-        self, cases: Iterable[Case], seed: int, samples: int | None = None, plot: bool = False
+        self, cases: Iterable[Case], seed: int, samples: int | None = None, plot: str = ""
     ) -> Iterator[Record]:
-        """A record for each case. No fault in one of them, or in a plugin, is raised."""
+        """A record for each case. No fault in one of them, or in a plugin, is raised.
+
+        `plot` is the format, if any, in which to draw each fit.
+        """
         part, geometry, remaining = self.load(), self.load_geometry(), iter(cases)
         while group := list(islice(remaining, TOGETHER)):
             jobs = [self._record(part, geometry, case, seed, samples, plot) for case in group]
@@ -149,15 +156,17 @@ class Method(Named, UsesGeometry):
         case: Case,
         seed: int,
         stored: int | None,
-        plot: bool,
+        plot: str,
     ) -> Steps[Record]:
         guess = guess_from(self.priors) if case.z is None else case.z
         window = yield from case.window(guess, self.airglow, self.mask)
         yield
         record, seed = Record(), item_seed(seed, case.index)
         if isinstance(part, Fitter):
+            shared = {n: p for n, p in self.priors.items() if n != "z_sys" or not case.priors}
+            priors = {**shared, **case.priors}
             model = model_for(part, geometry, window.attrs["z"], self.igm, (), self.continuum)
-            outcome = yield from solving(window, model, part, self.priors, seed)
+            outcome = yield from solving(window, model, part, priors, seed)
             yield
             values, record.flags = outcome.values, list(outcome.warnings)
             kept = _some(values, stored or STORED_PER_CHECKED * part.checked_draws)
@@ -165,6 +174,7 @@ class Method(Named, UsesGeometry):
             record.statistics = {
                 "chi2_red": outcome.assessment.chi2_red,
                 "ks": outcome.assessment.ks,
+                "error_scale": outcome.diagnostics.get("error_scale", np.nan),
             }
         else:
             z_sys = estimate_window(part, window, seed)
@@ -173,6 +183,7 @@ class Method(Named, UsesGeometry):
             labelled = {"z_sys": (kept["z_sys"], {"long_name": "systemic redshift"})}
         yield
         record.statistics["line_snr"] = window.attrs["line_snr"]
+        record.notes = " ".join(notes_of(outcome.window if isinstance(part, Fitter) else window))
         for name, (column, record.labels[name]) in labelled.items():
             record.samples[name] = column
         derived = {name: column for name, column in record.samples.items() if name not in values}
@@ -183,7 +194,9 @@ class Method(Named, UsesGeometry):
             if np.ptp(values[name]):
                 record.ranks[name] = float(np.mean(values[name] < case.truth[name]))
         if plot and isinstance(part, Fitter):
-            result_of(outcome).plot().savefig(image := BytesIO(), format="png", dpi=130)
+            result_of(outcome).plot(title=case.name).savefig(
+                image := BytesIO(), format=plot, dpi=200
+            )
             record.plot = image.getvalue()
         return record
 

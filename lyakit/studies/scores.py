@@ -48,6 +48,7 @@ def scaled(values: xr.DataArray) -> xr.DataArray:
 def answers(records: Sequence[Sequence[Record]], geometries: Sequence[Geometry]) -> xr.Dataset:
     """On `fitter`, `spectrum` and `parameter`, from each method's record of each spectrum."""
     scales = scales_of(geometries)
+    units = {p.name: p.unit for geometry in geometries for p in geometry.parameters}
     missing = [np.nan] * len(PERCENTILES)
 
     def table(read: Callable[[Record], Any], kind: Any = float) -> Array:
@@ -69,6 +70,7 @@ def answers(records: Sequence[Sequence[Record]], geometries: Sequence[Geometry])
             "parameter": list(scales),
             "is_log": ("parameter", [is_log for is_log, _ in scales.values()]),
             "unit": ("parameter", [unit for _, unit in scales.values()]),
+            "value_unit": ("parameter", [units.get(name, "") for name in scales]),
         },
     )
 
@@ -89,6 +91,7 @@ def accuracy(found: xr.Dataset) -> xr.Dataset:
             {
                 "fitted": (found["status"] == "ok").sum("spectrum"),
                 "failed": (~found["status"].isin(["ok", NOT_RUN])).sum("spectrum"),
+                "scored": error.count("spectrum"),
                 "bias": error.mean("spectrum"),
                 "scatter": error.std("spectrum"),
                 "rms": np.sqrt((error**2).mean("spectrum")),
@@ -110,7 +113,9 @@ def agreement(found: xr.Dataset) -> xr.Dataset:
             {
                 "mean_difference": (own - other).mean("spectrum"),
                 "difference_scatter": (own - other).std("spectrum"),
-                "pearson": xr.corr(own, other, "spectrum"),
+                "pearson": xr.corr(own, other, "spectrum").where(
+                    (own - other).count("spectrum") > 2
+                ),
             }
         )
 
@@ -155,26 +160,31 @@ def correlations(
 
 
 def format_scores(found: xr.Dataset) -> str:
-    """Each method's scatter and 68% coverage, as medians over any grid."""
+    """Each method's rms error and 68% coverage, as medians over any grid."""
     grid = [dim for dim in found["fitted"].dims if dim != "fitter"]
     with quiet_about_nan():
-        typical = found[["scatter", "coverage", "median_seconds"]].median(grid)
+        typical = found[["rms", "coverage", "median_seconds"]].median(grid)
     names = [
-        n for n in found["parameter"].values if typical["scatter"].sel(parameter=n).notnull().any()
+        n for n in found["parameter"].values if typical["rms"].sel(parameter=n).notnull().any()
     ]
     units = found["unit"].sel(parameter=names).values
-    rows = [("", "failed", "seconds", *names), ("", "", "", *units)]
+    rows = [("", "fitted", "failed", "seconds", *names), ("", "", "", "", *units)]
     for index, method in enumerate(found["fitter"].values):
         one = typical.isel(fitter=index).sel(parameter=names, level=0.68)
         cells = [
             "" if np.isnan(s) else f"{s:.2f}" + ("" if np.isnan(c) else f" ({c:.0%})")
-            for s, c in zip(one["scatter"].values, one["coverage"].values, strict=True)
+            for s, c in zip(one["rms"].values, one["coverage"].values, strict=True)
         ]
-        failed = int(found["failed"].isel(fitter=index).sum())
-        rows.append((str(method), str(failed), f"{float(one['median_seconds']):.2g}", *cells))
+        counts = (str(int(found[n].isel(fitter=index).sum())) for n in ("fitted", "failed"))
+        rows.append((str(method), *counts, f"{float(one['median_seconds']):.2g}", *cells))
     over = ", as medians over the grid" if grid else ""
-    key = f"Scatter about the truth (and the share of 68% intervals that hold it){over}."
-    return "\n".join([*format_rows(rows, "<" + ">" * (len(names) + 2)), *[key] * bool(names)])
+    key = f"The rms error (and the share of 68% intervals that hold the truth){over}."
+    key += (
+        "\nA mock fails when it shows no line."
+        if found.attrs.get("mocks", 1) and found["failed"].any()
+        else ""
+    )
+    return "\n".join([*format_rows(rows, "<" + ">" * (len(names) + 3)), *[key] * bool(names)])
 
 
 @contextmanager

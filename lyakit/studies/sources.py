@@ -4,7 +4,9 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from itertools import groupby
+from math import isinf, isnan
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import xarray as xr
 from lyakit import storage
 from lyakit.arrays import Array
 from lyakit.errors import LyakitError, unknown_name
+from lyakit.priors import Fixed, Gaussian
 from lyakit.spectra.many import Many
 from lyakit.spectra.readers import naming, open_if_netcdf
 from lyakit.spectra.readers.catalogue import Catalogue, plain_name, read_catalogue
@@ -23,6 +26,8 @@ FILE = ("file", "filename", "file_name", "path", "spectrum")
 NAME = ("name", "id", "object", "galaxy")
 GUESS = ("z", "redshift", "z_guess")
 LINE_SPREAD = ("resolution", "fwhm", "instrument", "lsf")
+KNOWN = ("z_prior", "z_prior_error")
+AS_TEXT = ("instrument", "lsf", "target", "frame", "unit", "flux_unit")
 PIXELS_AT_ONCE = 400_000
 
 
@@ -43,6 +48,12 @@ class Source(ABC):
     def numbers(self, name: str) -> Array:
         """A column, with NaN where it is empty."""
 
+    def lookalike(self, name: str) -> str | None:
+        """The heading that may have been meant for a column that is missing."""
+        plain = {plain_name(heading): heading for heading in self.carried}
+        near = get_close_matches(name, plain) or [n for n in plain if name.startswith(n)]
+        return plain[near[0]] if near and name not in plain else None
+
     def truths(self) -> dict[str, Array]:
         """The columns named PARAMETER_true. `z_true` is the systemic redshift."""
         names = (name for name in map(plain_name, self.carried) if name.endswith("_true"))
@@ -61,10 +72,11 @@ class Files(Source):
             if files is None:
                 listed = ", ".join(table.columns)
                 raise LyakitError(f"It has no column `file`, only {listed}.")
-            headings = {"z": table.find(*GUESS), **{n: table.find(n) for n in LINE_SPREAD[:2]}}
-            self._texts = {
-                n: table.columns[h] for n in (*LINE_SPREAD[2:], "target") if (h := table.find(n))
+            headings = {
+                "z": table.find(*GUESS),
+                **{n: table.find(n) for n in (*LINE_SPREAD[:2], *KNOWN)},
             }
+            self._texts = {n: table.columns[h] for n in AS_TEXT if (h := table.find(n))}
         self._files = table.columns[files]
         stems = [Path(file.replace("\\", "/")).stem for file in self._files]
         given = table.columns[names] if names else stems
@@ -78,11 +90,15 @@ class Files(Source):
         for index in indices:
             own: dict[str, Any] = {n: x[index] for n, x in self._texts.items() if x[index]}
             own |= {n: float(x[index]) for n, x in self._numbers.items() if np.isfinite(x[index])}
-            about = {"index": index, "name": self.names[index], "z": own.pop("z", self._z)}
-            if index in self._faults or not self._files[index]:
-                fault = self._faults.get(index, f"{self._table.places[index]} names no file.")
+            z, known = own.pop("z", np.nan), [own.pop(name, np.nan) for name in KNOWN]
+            about = {"index": index, "name": self.names[index], **_redshift(z, self._z, *known)}
+            if not self._files[index]:
+                about["fault"] = f"{self._table.places[index]} names no file."
+            if fault := self._faults.get(index, about.pop("fault", None)):
                 yield FaultyCase(fault=fault, **about)
                 continue
+            if "frame" in own:
+                own["frame"] = own["frame"].lower()
             if "lsf" in own:
                 own["lsf"] = self._path(own["lsf"])
             unset = dict.fromkeys(LINE_SPREAD if own.keys() & LINE_SPREAD else ())
@@ -109,11 +125,11 @@ class Rows(Source):
         names = self._properties[named] if named else np.arange(len(self._many))
         self.names = np.asarray(names).astype(str).tolist()
         self.carried = {n: x for n, x in self._many.properties().items() if plain_name(n) != named}
-        guess = next((self.numbers(n) for n in GUESS if n in self._properties), np.nan)
-        if z is None and "z" in dataset and not dataset["z"].ndim:
-            z = float(dataset["z"])
-        guesses = np.where(np.isnan(guess), np.nan if z is None else z, guess)
-        self._guesses = np.broadcast_to(guesses, len(self.names))
+        is_shared = z is None and "z" in dataset and not dataset["z"].ndim
+        self._z = float(dataset["z"]) if is_shared else z
+        self._redshifts = np.full((len(self.names), 3), np.nan)
+        for column, aliases in zip(self._redshifts.T, (GUESS, KNOWN[:1], KNOWN[1:]), strict=True):
+            column[:] = next((self.numbers(n) for n in aliases if n in self._properties), np.nan)
 
     def cases(self, indices: Sequence[int]) -> Iterator[Case]:
         size = max(PIXELS_AT_ONCE // self._many.pixels, 1)
@@ -122,10 +138,14 @@ class Rows(Source):
                 rows = self._many.rows(slice(block * size, (block + 1) * size))
             except (OSError, RuntimeError) as error:
                 raise LyakitError(f"The netCDF file is truncated or damaged: {error}") from None
+            attrs = self._attrs | {"notes": [self._many.frame_note]}
             for index in members:
-                z = None if np.isnan(self._guesses[index]) else float(self._guesses[index])
-                columns, name = rows.one(index % size), self.names[index]
-                yield ArrayCase(index=index, name=name, z=z, columns=columns, attrs=self._attrs)
+                z, *known = self._redshifts[index].tolist()
+                about = {"index": index, "name": self.names[index], **_redshift(z, self._z, *known)}
+                if "fault" in about:
+                    yield FaultyCase(**about)
+                else:
+                    yield ArrayCase(columns=rows.one(index % size), attrs=attrs, **about)
 
     def numbers(self, name: str) -> Array:
         if plain_name(name) not in self._properties:
@@ -134,6 +154,16 @@ class Rows(Source):
             return np.asarray(self._properties[plain_name(name)], float)
         except ValueError:
             raise LyakitError(f"The variable {name} does not hold numbers.") from None
+
+
+def _redshift(guess: float, default: float | None, known: float, error: float) -> dict[str, Any]:
+    """A case's `z` and `priors`, or its `fault`, from cells that are NaN if they are empty."""
+    if isnan(known):
+        return {"z": default if isnan(guess) else guess}
+    if error < 0 or isinf(known + error):
+        return {"fault": f"A z_prior of {known:g} cannot have a z_prior_error of {error:g}."}
+    prior = Gaussian(known, error) if error > 0 else Fixed(known)
+    return {"z": known if isnan(guess) else guess, "priors": {"z": prior}}
 
 
 def numbers_in(table: Catalogue, name: str) -> Array:

@@ -36,7 +36,7 @@ class Seeing(NamedTuple):
     def __str__(self) -> str:
         if self == IDEAL:
             return "ideal"
-        return f"FWHM {self.fwhm:.3g} Å, pixel {self.pixel:.3g} Å, S/N {self.snr:g}"
+        return f"Rest FWHM {self.fwhm:.3g} Å, pixel {self.pixel:.3g} Å, S/N {self.snr:g}"
 
 
 IDEAL = Seeing(0.0, 0.1, np.inf)

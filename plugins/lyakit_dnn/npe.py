@@ -47,6 +47,8 @@ class Npe(lyakit.NetworkFitter):
         if not isinstance(verify, bool):
             raise lyakit.LyakitError(f"verify is true or false, not {verify!r}.")
         self.verify = verify
+        if verify:
+            self.checked_draws = lyakit.Fitter.checked_draws
 
     def inputs(self, cutouts: Cutouts) -> Array:
         return features.posterior_inputs(cutouts)

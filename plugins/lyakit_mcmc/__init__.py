@@ -11,7 +11,10 @@ from lyakit_mcmc.evidence import DRAWS, DRAWS_TO_RANK, log_evidence
 from lyakit_mcmc.starts import STARTS, guided_start
 from lyakit_mcmc.target import Target
 
-UNCONVERGED = "The chains did not converge, so the errors are unreliable. Raise max_steps."
+UNCONVERGED = (
+    "The chains did not converge in {0} steps, so the errors are unreliable. Allow more, with "
+    "--option max_steps={1}."
+)
 
 
 class Mcmc(lyakit.Fitter):
@@ -66,11 +69,12 @@ class Mcmc(lyakit.Fitter):
         # Evidences compare only between fits that were given one error scale.
         draws = DRAWS if model.error_scale is None else DRAWS_TO_RANK
         evidence, error = log_evidence(target, chains.mixture, chains.inflation, draws, rng)
+        advice = UNCONVERGED.format(self.max_steps, 3 * self.max_steps)
         values = target.values(chains.samples)
         return xr.Dataset(
             {name: ("sample", column) for name, column in values.items()},
             attrs={
-                "warnings": {} if chains.converged else {"unconverged": UNCONVERGED},
+                "warnings": {} if chains.converged else {"unconverged": advice},
                 "effective_samples": round(chains.effective_samples),
                 "steps": chains.steps,
                 "evaluations": target.evaluations,

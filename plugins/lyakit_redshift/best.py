@@ -6,9 +6,16 @@ import xarray as xr
 import lyakit
 
 FITTERS = ("mcmc", "npe")
-"""One follows the shell exactly and the other has learnt to bear misfit, so they err differently."""
-ABOUT_THE_GAS = ("prior_edge", "gas_unconstrained", "no_continuum", "continuum_subtracted")
-"""Flags that say nothing of the redshift."""
+"""One follows the shell and the other has learnt to bear misfit, so they err differently."""
+ABOUT_THE_GAS = (
+    "prior_edge",
+    "gas_unconstrained",
+    "no_continuum",
+    "continuum_subtracted",
+    "multimodal",
+)
+"""Flags that say nothing of the redshift beyond what its error does."""
+UNRELIABLE = {"outside_training", "unconverged"}
 LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
@@ -18,8 +25,8 @@ class Best(lyakit.RedshiftEstimator):
     name = "best"
 
     def estimate(self, spectra: xr.Dataset) -> xr.DataArray:
-        fits = (lyakit.fit(spectra, method=m, seed=spectra.attrs.get("seed")) for m in FITTERS)
-        used = [result for result in fits if "outside_training" not in result.flags]
+        fits = [lyakit.fit(spectra, method=m, seed=spectra.attrs.get("seed")) for m in FITTERS]
+        used = [result for result in fits if not UNRELIABLE & set(result.flags)] or fits[:1]
         # Their errors are mostly shared, so the quantiles are averaged and the width is kept.
         z_sys = np.mean([np.quantile(r.posterior["z_sys"], LEVELS) for r in used], axis=0)
         warnings = {f: text for f, text in used[0].warnings.items() if f not in ABOUT_THE_GAS}

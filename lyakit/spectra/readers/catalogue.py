@@ -58,7 +58,9 @@ class Catalogue:
             numbers[heading] = cells.as_floats(text, mark, readable)
             for row in np.flatnonzero(~readable).tolist():
                 if not cells.MISSING.fullmatch(cell := self.columns[heading][row]):
-                    faults[row] = f"{self.places[row]} has {cell!r:.40} for its {heading}."
+                    faults[row] = (
+                        f"{self.places[row]} has {cell!r:.40} for its {heading}: not a number."
+                    )
         return numbers, faults
 
 

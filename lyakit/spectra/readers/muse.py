@@ -15,4 +15,6 @@ def read(file: FitsFile, request: Request) -> RawSpectrum:
     raw = fits_image.read(file, request)
     # MPDAF writes this layout for any instrument, so only the header can vouch for the resolution.
     raw.instrument = "muse" if file.text("INSTRUME") == "MUSE" else None
+    if not raw.instrument:
+        raw.notes.append("The header names no instrument, so --instrument muse is not assumed.")
     return raw
