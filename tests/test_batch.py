@@ -1,4 +1,5 @@
 import csv
+import os
 import resource
 import shutil
 import subprocess
@@ -202,6 +203,31 @@ def test_two_workers_a_kill_and_a_full_disk_change_nothing(many, tmp_path):
         "results.nc",
         "results.tex",
     }
+
+
+class Fatal(lyakit.RedshiftEstimator):
+    name = "fatal"
+
+    def estimate(self, spectra):
+        if 0.5 < spectra.attrs["z"] < 0.6:
+            os._exit(1)
+        return xr.DataArray(spectra.attrs["z"])
+
+    @staticmethod
+    @lyakit.hookimpl
+    def lyakit_estimators():
+        return [Fatal]
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("fresh_registry")
+def test_a_spectrum_that_kills_its_worker_fails_alone(catalogue, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    lyakit.register(Fatal)
+    result = lyakit.batch(catalogue, tmp_path / "out", **QUICK | {"method": "fatal", "workers": 2})
+    assert [(name, status[:15]) for _, name, status in result.failures] == [
+        ("Tol 1214", "The worker died")
+    ]
 
 
 def test_dask_changes_nothing_though_a_worker_is_killed(many, tmp_path):

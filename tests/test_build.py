@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lyakit
+from benchmarks.processes import dask_cluster
 from lyakit import LyakitError
 from lyakit.arrays import ks_distance
 from lyakit.emulation.runs import Design
@@ -32,6 +33,15 @@ def profile(path):
 def test_a_toy_build_learns_the_shell(built, shell):
     widths = np.gradient(shell.offsets)
     assert ks_distance(profile(built) * widths, shell.profile(**MODEL).values * widths) < 0.1
+
+
+@pytest.mark.long
+def test_a_build_on_a_cluster_is_the_same(built, tmp_path):
+    with dask_cluster(2) as (address, _):
+        there = lyakit.build_emulator(
+            built.with_suffix(".toml"), tmp_path / "toy.nc", scheduler=address
+        )
+    np.testing.assert_allclose(profile(there), profile(built), rtol=1e-4)
 
 
 def test_an_interrupted_build_resumes_to_the_same_emulator(built, tmp_path, monkeypatch):

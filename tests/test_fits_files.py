@@ -129,6 +129,13 @@ def test_a_truncated_file_is_refused(read, size):
         read(image("ERR", ERROR), primary=FLUX, header=AXIS, keep=size)
 
 
+@pytest.mark.parametrize("bad", [0, 1])
+def test_the_rarer_value_of_a_mask_image_is_bad(read, bad):
+    mask = np.where(np.arange(FLUX.size) == 7, bad, 1 - bad).astype("i2")
+    spectrum = read(image("ERR", ERROR), image("MASK", mask), primary=FLUX, header=AXIS)
+    assert np.flatnonzero(np.isnan(spectrum["flux"].values)).tolist() == [7]
+
+
 @pytest.fixture
 def real(reference_data):
     def real(pattern, **options):

@@ -43,3 +43,10 @@ def test_models_are_compared_with_the_same_errors(spectrum):
     (scale,) = {result.diagnostics["error_scale"] for result in ranking.results.values()}
     assert scale == pytest.approx(3, rel=0.25)
     assert "thin-shell inflow" in repr(ranking)
+
+
+def test_a_geometry_that_cannot_load_is_named(spectrum):
+    fixed = {"v_exp": 120, "log_nh": 19.4, "tau_a": 0.2, "sigma_in": 200}
+    ranking = lyakit.rank_models(spectrum, 0.3, priors=fixed, seed=1)
+    assert list(ranking.left_out) == ["tabulated"]
+    assert "Left out tabulated" in repr(ranking)

@@ -76,3 +76,16 @@ def test_files_of_format_1_open():
     )
     assert (result.geometry, result.provenance["seed"], spectrum["v_exp"]) == ("thin-shell", 1, 120)
     assert len(result.plot().axes) == 2
+
+
+@pytest.mark.parametrize("method", ["dnn", "npe", "nn-uniform"])
+def test_networks_of_format_1_answer_as_they_did_when_saved(method):
+    stored = Path(__file__).with_name("stored")
+    spectrum = lyakit.read_spectrum(stored / "spectrum_format1.nc")
+    then = json.loads((stored / "redshifts_format1.json").read_text())[method]
+    options = {"method": method, "network": stored / f"{method}_format1.nc", "seed": 1}
+    if method == "nn-uniform":
+        now = lyakit.estimate_redshift(spectrum, then, **options)
+    else:
+        now = lyakit.fit(spectrum, then, **options).posterior["z"]
+    assert float(now.median()) == pytest.approx(then, abs=2e-5)
