@@ -23,18 +23,19 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
 
     Resampling at each temperature gives every mode its share of the particles.
     """
-    points = rng.standard_normal((PRIOR_DRAWS, target.dimensions))
+    draws, particles = (round(count * target.effort) for count in (PRIOR_DRAWS, PARTICLES))
+    points = rng.standard_normal((draws, target.dimensions))
     terms = np.column_stack(target.evaluate(points))
     beta, powers = 0.0, np.array([1.0, 0.0, 0.0])
-    stages = {beta: points[:PARTICLES]}
+    stages = {beta: points[:particles]}
     for _ in range(MAX_STAGES):
         final = 1 / target.inflation()
         if beta >= 0.95 * final:
             break
-        beta = _next_beta(terms[:, 2], beta, final)
+        beta = _next_beta(terms[:, 2], beta, final, particles)
         # The prior's weights come in last, so that an unlikely region is searched as well as any.
         previous, powers = powers, np.array([1.0, min(beta / final, 1.0), beta])
-        chosen = resample(terms @ (powers - previous), PARTICLES, rng)
+        chosen = resample(terms @ (powers - previous), particles, rng)
         points, terms = points[chosen], terms[chosen]
         propose = Proposals(Mixture.fit(points, rng), 0.25, rng)
         for _ in range(MOVES_PER_STAGE):
@@ -55,12 +56,12 @@ def resample(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
     return np.searchsorted(total / total[-1], (np.arange(count) + rng.random()) / count)
 
 
-def _next_beta(log_likelihood: Array, beta: float, final: float) -> float:
+def _next_beta(log_likelihood: Array, beta: float, final: float, particles: int) -> float:
     relative = log_likelihood - log_likelihood.max()
 
     def surplus(log_step: float) -> float:
         weights = np.exp(np.exp(log_step) * relative)
-        return float(weights.sum() ** 2 / (weights**2).sum() - KEPT_SHARE * PARTICLES)
+        return float(weights.sum() ** 2 / (weights**2).sum() - KEPT_SHARE * particles)
 
     largest = np.log(final - beta)
     if surplus(largest) >= 0:

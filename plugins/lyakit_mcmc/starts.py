@@ -78,7 +78,7 @@ def _weighed_start(
     density = np.empty(0)
     for _ in range(ROUNDS):
         mixtures.append(cold.blended(warm, WARM_SHARE))
-        drawn = mixtures[-1].draw(DRAWS_PER_ROUND, rng)
+        drawn = mixtures[-1].draw(round(DRAWS_PER_ROUND * target.effort), rng)
         # Every point counts as drawn from all the rounds' mixtures together.
         density = np.concatenate(
             [
@@ -98,7 +98,7 @@ def _weighted_mixture(points: Array, log_weights: Array, rng: np.random.Generato
     weights = np.exp(log_weights - log_weights.max())
     # Truncation (Ionides 2008) keeps one lucky point from taking the whole mixture.
     weights = np.minimum(weights, weights.mean() * np.sqrt(weights.size))
-    matter = np.argsort(weights)[-2 * DRAWS_PER_ROUND :]
+    matter = np.argsort(weights)[-max(2 * DRAWS_PER_ROUND, weights.size // 2) :]
     return Mixture.fit(points[matter], rng, weights[matter])
 
 

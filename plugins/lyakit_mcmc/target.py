@@ -13,6 +13,8 @@ class Target:
     def __init__(self, posterior: lyakit.Posterior) -> None:
         self._posterior = posterior
         self.dimensions = len(posterior.free)
+        self.effort = float(np.clip(self.dimensions / 6, 1, 1.5))
+        """More parameters hide more modes, so a search takes so many times more points."""
         self.evaluations = 0
         self.best = np.zeros(self.dimensions)
         self._best_likelihood = -np.inf
