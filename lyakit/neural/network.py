@@ -25,6 +25,7 @@ class Network:
         quality: the spectra that it was trained on.
         signature: of the geometry and its priors, as they were then.
         history: a row of the steps done and the mean loss, for each round of training.
+        sharpening: as its recipe has it.
     """
 
     kind: str
@@ -36,6 +37,7 @@ class Network:
     perceptron: Perceptron
     history: Array
     provenance: dict[str, Any] = field(default_factory=dict)
+    sharpening: float = 1.0
 
     def save(self, path: storage.PathLike) -> None:
         dataset = self.perceptron.to_dataset("network")

@@ -15,6 +15,8 @@ class Recipe(UsesGeometry):
         quality: the spectra that the network is for.
         rough: the share of mocks that depart from the model as real galaxies do.
         reuse: how many times each mock is trained on.
+        sharpening: what a posterior's widths are divided by. Rough mocks leave them too wide for
+            smooth ones. It takes no part in the training, so a change reuses the checkpoint.
     """
 
     fitter: str
@@ -23,4 +25,5 @@ class Recipe(UsesGeometry):
     quality: list[Quality] = Field(min_length=1)
     rough: float = Field(0.3, ge=0, le=1)
     reuse: int = Field(2, ge=1, le=16)
+    sharpening: float = Field(1.0, ge=0.5, le=2)
     network: Schedule = Schedule()

@@ -78,7 +78,7 @@ def train_network(
 
     width = fresh(0, 1)[0].shape[1]
     model = keras_perceptron(width, fitter.outputs(len(names) + 1), plan.network, plan.seed)
-    settings = plan.model_dump(mode="json", exclude={"emulator", "grid"})
+    settings = plan.model_dump(mode="json", exclude={"emulator", "grid", "sharpening"})
     stage = f"training-{fingerprint([settings, signature, storage.versions()['lyakit']])}"
     folder = storage.make_folder(Path(work or output.with_suffix(".build")) / stage)
     perceptron, history = train(
@@ -90,7 +90,7 @@ def train_network(
         progress=progress,
     )
     about = fitter.network_kind, geometry.name, names, plan.ranges, plan.quality, signature
-    Network(*about, perceptron, history, {"recipe": settings}).save(output)
+    Network(*about, perceptron, history, {"recipe": settings}, plan.sharpening).save(output)
     return output
 
 

@@ -84,6 +84,9 @@ class Mixture:
         log_weights = logits - np.logaddexp.reduce(logits)
         return cls(log_weights, means[:, present], np.linalg.inv(whitening), whitening)
 
+    def sharpened(self, factor: float) -> "Mixture":
+        return Mixture(self.log_weights, self.means, self.factors / factor, self.whitening * factor)
+
     def reordered(self, order: list[int]) -> "Mixture":
         """The same density, with its unknowns in this order."""
         rows = self.factors[:, order]

@@ -99,6 +99,8 @@ class Npe(lyakit.NetworkFitter):
         yield
         present = np.array([*(name in trained for name in network.parameters), True])
         density = mixture.Mixture.from_outputs(outputs, present)
+        # Importance sampling wants the wider proposal.
+        density = density if self.verify else density.sharpened(network.sharpening)
         proposal, values, log_weights = _draw(density, axes, sighting, rng)
         yield
         samples = resampled(values, log_weights, SAMPLES, rng)
