@@ -72,7 +72,7 @@ def zelda_seconds(rows):
         print(f"Not timed beside zELDA: {PEER} does not name a Python with lya-zelda.")
         return None
     jobs = json.dumps([(str(row["file"]), row["z_true"], row["resolution"]) for row in rows])
-    command = [os.environ[PEER], Path(__file__).with_name("zelda_peer.py")]
+    command = [os.environ[PEER], "-W", "ignore", Path(__file__).with_name("zelda_peer.py")]
     return json.loads(subprocess.check_output(command, input=jobs, text=True).splitlines()[-1])
 
 

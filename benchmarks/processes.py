@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 LOOPBACK = "127.0.0.1"
-PATIENCE = 120
+PATIENCE, LOOK_EVERY = 120, 0.5
 
 
 class Cost(NamedTuple):
@@ -30,7 +30,9 @@ def measured(command):
             with suppress(psutil.Error):
                 sizes = [p.memory_info().rss for p in (process, *process.children(recursive=True))]
                 largest, total = max(largest, *sizes), max(total, sum(sizes))
-            time.sleep(0.1)
+            # Looking costs CPU time, so look seldom, but notice the end at once.
+            with suppress(psutil.TimeoutExpired):
+                process.wait(LOOK_EVERY)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(time.perf_counter() - start, largest / 1e6, total / 1e6)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 from pathlib import Path
 from typing import Any, ClassVar
@@ -79,7 +79,7 @@ class EmulatedGeometry(Geometry):
             raise LyakitError(
                 f"There is no emulator at {path}. `lyakit build {self.name}` makes one."
             )
-        emulator = Emulator.load(path)
+        emulator = _load(path.absolute(), path.stat().st_mtime_ns, path.stat().st_ino)
         if emulator.geometry != self.name:
             raise LyakitError(f"{path} emulates {emulator.geometry!r}, not {self.name!r}.")
         built, signature = np.array(emulator.signature), self.signature()
@@ -158,3 +158,9 @@ class EmulatedGeometry(Geometry):
             inflow = values[self.mirrored] < 0
             flux[inflow] = flux[inflow, ::-1]
         return flux
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, *_to_be_current: int) -> Emulator:
+    """Reading the file takes longer than a network's whole fit."""
+    return Emulator.load(path)
