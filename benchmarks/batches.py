@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import lyakit
@@ -26,19 +27,23 @@ def command(catalogue, folder, *options):
     return [sys.executable, "-m", "lyakit", *map(str, arguments)]
 
 
-def write_mocks(path, count):
-    """As MUSE would see them at z = 3.5, behind the IGM."""
+def write_mocks(path, count, z):
+    """At about the resolving power of MUSE."""
     rng = np.random.default_rng(1)
     gas = {
         name: xr.DataArray(rng.uniform(*span, count), dims="galaxy") for name, span in GAS.items()
     }
-    lyakit.write_spectrum(lyakit.mock(z=3.5, fwhm=2.8, pixel=1.25, snr=15, seed=1, **gas), path)
+    lyakit.write_spectrum(
+        lyakit.mock(z=z, fwhm=0.62 * (1 + z), pixel=0.28 * (1 + z), snr=15, seed=1, **gas), path
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100_000)
-    count = parser.parse_args().count
+    parser.add_argument("--z", type=float, default=3.5, help="from 2 up, fits include the IGM")
+    arguments = parser.parse_args()
+    count = arguments.count
     with tempfile.TemporaryDirectory() as name, Report() as report:
         folder, galaxies = Path(name), reference("lasd/catalogue.csv")
         one, two = (measured(command(galaxies, folder / f"{n}", "--workers", n)) for n in (1, 2))
@@ -55,10 +60,14 @@ def main():
 
         runs = []
         for size in (count // 10, count):
-            write_mocks(path := folder / f"{size}.nc", size)
-            runs.append(
-                measured(command(path, folder / f"many{size}", "--method", "npe", "--workers", 2))
+            write_mocks(path := folder / f"{size}.nc", size, arguments.z)
+            line = command(
+                path, output := folder / f"many{size}", "--method", "npe", "--workers", 2
             )
+            runs.append(measured(line, allowed=(0, 1)))
+        status = pd.read_csv(output / "results.csv", usecols=["status"])["status"]
+        for reason, failed in status[status != "ok"].str[:60].value_counts().items():
+            report(f"Failed: {reason}", failed)
         small, large = runs
         report(f"{count:,} spectra by npe: seconds on two cores", large.seconds, None, 3e-3 * count)
         report("  the largest process, MB", large.megabytes, at_most=1000)

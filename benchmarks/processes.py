@@ -23,7 +23,7 @@ class Cost(NamedTuple):
     total_megabytes: float
 
 
-def measured(command):
+def measured(command, allowed=(0,)):
     start, largest, total = time.perf_counter(), 0, 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -33,7 +33,7 @@ def measured(command):
             # Looking costs CPU time, so look seldom, but notice the end at once.
             with suppress(psutil.TimeoutExpired):
                 process.wait(LOOK_EVERY)
-    if process.returncode:
+    if process.returncode not in allowed:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(time.perf_counter() - start, largest / 1e6, total / 1e6)
 
