@@ -1,6 +1,5 @@
 import csv
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -187,12 +186,10 @@ def test_two_workers_a_kill_and_a_full_disk_change_nothing(many, tmp_path):
     killed_midway(command(spectra, folder, "--workers", "2"), folder, 100_000)
     assert not (folder / "results.csv").exists()
 
-    def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
-
-    run = subprocess.run(
-        command(spectra, folder, "--workers", "1"), preexec_fn=fill_the_disk, capture_output=True
-    )
+    limit = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (10**6, 10**6))"
+    on_a_full_disk = [sys.executable, "-c", f"{limit}; import lyakit.__main__"]
+    arguments = command(spectra, folder, "--workers", "1")[3:]
+    run = subprocess.run([*on_a_full_disk, *arguments], capture_output=True)
     assert run.returncode == 2
     assert b"the same command resumes" in run.stderr
     assert 100 < lyakit.batch(spectra, folder, **QUICK | {"workers": 2}).reused < 600

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from lyakit.arrays import Array
+from lyakit.parallel import single_threaded
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class Perceptron:
     def followed_by(self, matrix: Array, offset: Array) -> "Perceptron":
         """The network whose outputs are `outputs @ matrix + offset`, at no further cost."""
         weights, biases = self.layers[-1]
-        last = (weights @ matrix).astype(np.float32), (biases @ matrix + offset).astype(np.float32)
+        with single_threaded():  # Threads change the rounding, and the result is kept.
+            weights, biases = weights @ matrix, biases @ matrix + offset
+        last = weights.astype(np.float32), biases.astype(np.float32)
         return Perceptron((*self.layers[:-1], last))
 
     def to_dataset(self, prefix: str) -> xr.Dataset:
