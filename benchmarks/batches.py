@@ -38,43 +38,44 @@ def write_mocks(path, count, z):
     )
 
 
+def real_galaxies(report, folder):
+    galaxies = reference("lasd/catalogue.csv")
+    one, two = (measured(command(galaxies, folder / f"{n}", "--workers", n)) for n in (1, 2))
+    report("The 65 galaxies by mcmc: seconds on two cores", two.seconds, at_most=180)
+    report("  one core's time over that", one.seconds / two.seconds, at_least=1.7)
+    with dask_cluster(2) as (address, _):
+        killed_midway(command(galaxies, folder / "resumed"), folder / "resumed", 500_000)
+        measured(command(galaxies, folder / "resumed", "--scheduler", address))
+    tables = {(folder / run / "results.csv").read_bytes() for run in ("1", "2", "resumed")}
+    report("  distinct tables: 1 worker, 2, and killed then ended on Dask", len(tables), None, 1)
+
+
+def many_mocks(report, folder, count, z):
+    runs = []
+    for size in (count // 10, count):
+        write_mocks(path := folder / f"{size}.nc", size, z)
+        line = command(path, output := folder / f"many{size}", "--method", "npe", "--workers", 2)
+        runs.append(measured(line, allowed=(0, 1)))
+    small, large = runs
+    report(f"{count:,} spectra by npe: seconds on two cores", large.seconds, None, 3e-3 * count)
+    report("  the largest process, MB", large.megabytes, at_most=1000)
+    report("  time over that of a tenth as many", large.seconds / small.seconds, at_most=12)
+    report("  memory over that of a tenth as many", large.megabytes / small.megabytes, None, 1.5)
+    status = pd.read_csv(output / "results.csv", usecols=["status"])["status"]
+    for reason, failed in status[status != "ok"].str[:60].value_counts().items():
+        report(f"  failed: {reason}", failed)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100_000)
     parser.add_argument("--z", type=float, default=3.5, help="from 2 up, fits include the IGM")
+    parser.add_argument("--only-mocks", action="store_true")
     arguments = parser.parse_args()
-    count = arguments.count
     with tempfile.TemporaryDirectory() as name, Report() as report:
-        folder, galaxies = Path(name), reference("lasd/catalogue.csv")
-        one, two = (measured(command(galaxies, folder / f"{n}", "--workers", n)) for n in (1, 2))
-        report("The 65 galaxies by mcmc: seconds on two cores", two.seconds, at_most=180)
-        report("  one core's time over that", one.seconds / two.seconds, at_least=1.7)
-        with dask_cluster(2) as (address, _):
-            resumed = command(galaxies, folder / "resumed", "--scheduler", address)
-            killed_midway(command(galaxies, folder / "resumed"), folder / "resumed", 500_000)
-            measured(resumed)
-        tables = {(folder / run / "results.csv").read_bytes() for run in ("1", "2", "resumed")}
-        report(
-            "  distinct tables: 1 worker, 2, and killed then ended on Dask", len(tables), None, 1
-        )
-
-        runs = []
-        for size in (count // 10, count):
-            write_mocks(path := folder / f"{size}.nc", size, arguments.z)
-            line = command(
-                path, output := folder / f"many{size}", "--method", "npe", "--workers", 2
-            )
-            runs.append(measured(line, allowed=(0, 1)))
-        status = pd.read_csv(output / "results.csv", usecols=["status"])["status"]
-        for reason, failed in status[status != "ok"].str[:60].value_counts().items():
-            report(f"Failed: {reason}", failed)
-        small, large = runs
-        report(f"{count:,} spectra by npe: seconds on two cores", large.seconds, None, 3e-3 * count)
-        report("  the largest process, MB", large.megabytes, at_most=1000)
-        report("  time over that of a tenth as many", large.seconds / small.seconds, at_most=12)
-        report(
-            "  memory over that of a tenth as many", large.megabytes / small.megabytes, None, 1.5
-        )
+        if not arguments.only_mocks:
+            real_galaxies(report, Path(name))
+        many_mocks(report, Path(name), arguments.count, arguments.z)
 
 
 if __name__ == "__main__":
