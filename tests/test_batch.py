@@ -13,6 +13,7 @@ import xarray as xr
 from astropy.table import Table
 
 import lyakit
+from benchmarks.batches import command as batch_command
 from benchmarks.processes import dask_cluster, killed_midway
 from lyakit import LyakitError
 from lyakit.parallel import item_seed
@@ -64,8 +65,7 @@ def assert_same_results(first, second):
 
 
 def command(catalogue, folder, *more):
-    arguments = ["batch", catalogue, "-o", folder, "--method", "npe", "--seed", "1", *more]
-    return [sys.executable, "-m", "lyakit", *map(str, arguments)]
+    return batch_command(catalogue, folder, "--method", "npe", *more)
 
 
 def test_each_row_gets_its_fit_and_names_stay_text(catalogue, files, tmp_path):

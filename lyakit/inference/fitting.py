@@ -17,6 +17,7 @@ from lyakit.interfaces.fitter import Fitter
 from lyakit.interfaces.geometry import Geometry
 from lyakit.parallel import resolve_seed, single_threaded
 from lyakit.registry import load_fitter, load_geometry
+from lyakit.spectra.resolution import LINE_SPREAD
 from lyakit.spectra.window import Ranges, line_window
 from lyakit.storage import versions
 
@@ -55,7 +56,7 @@ def fit(
         degraders: further ones, whose parameters are fitted too.
         options: for the fitter.
     """
-    for name in options.keys() & {"resolution", "fwhm", "instrument", "lsf"}:
+    for name in options.keys() & LINE_SPREAD:
         raise LyakitError(
             f"{name} belongs to the spectrum: give it to read_spectrum or make_spectrum."
         )

@@ -20,7 +20,6 @@ from lyakit.spectra.many import Many, Rows, is_many
 from lyakit.spectra.spectrum import notes_of
 from lyakit.spectra.window import REDSHIFT, Ranges, find_window, line_window
 
-PIXELS_AT_ONCE = 400_000
 QUANTILES = 200
 """How many draws stand for each of many spectra."""
 
@@ -122,7 +121,7 @@ def guesses_for(many: Many, z: Any) -> Array:
 
 
 def slices_of(many: Many) -> Iterator[slice]:
-    size = max(PIXELS_AT_ONCE // many.pixels, 1)
+    size = many.rows_at_once
     return (slice(start, min(start + size, len(many))) for start in range(0, len(many), size))
 
 

@@ -8,10 +8,16 @@ from matplotlib.ticker import NullFormatter
 
 from lyakit.constants import LYA
 from lyakit.plots.accuracy import known, shown, value_label
-from lyakit.plots.figures import BLUE, GREY, DisplayableFigure, legend, literal, panels, style
-
-MOST_BARS = 300
-"""With more spectra, error bars hide the points."""
+from lyakit.plots.figures import (
+    BLUE,
+    GREY,
+    MOST_BARS,
+    DisplayableFigure,
+    legend,
+    literal,
+    panels,
+    style,
+)
 
 
 def plot_quality(found: xr.Dataset) -> Figure:

@@ -21,6 +21,8 @@ COLOURS = BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 DASHES = "-", "--", "-.", ":"
 MARKERS = "osD^vPX"
 DPI = 200
+MOST_BARS = 300
+"""With more spectra, error bars hide the points."""
 COLUMN = 4.6, 4.6
 """Inches. Shrunk to a journal's column, its text is 7 points."""
 

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from lyakit.plots.figures import BLUE, ORANGE, panels, with_unit
+from lyakit.plots.figures import BLUE, MOST_BARS, ORANGE, panels, with_unit
 
-MOST_BARS, MOST_POINTS = 300, 20_000
+MOST_POINTS = 20_000
 
 
 def plot_sample(results: xr.Dataset, names: Sequence[str]) -> Figure:

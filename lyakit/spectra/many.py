@@ -14,6 +14,8 @@ from lyakit.spectra.readers import names
 from lyakit.spectra.readers.raw import ROLES, UNCERTAINTIES, check_size, standard_deviation
 from lyakit.spectra.resolution import FWHM, RESOLUTION, check_line_spread
 
+PIXELS_AT_ONCE = 400_000
+
 
 class Rows(NamedTuple):
     """Each (n, pixels): vacuum Å, flux per Å, its error (or zero) and the FWHM (or NaN)."""
@@ -57,8 +59,9 @@ class Many:
         return self.like.size
 
     @property
-    def pixels(self) -> int:
-        return self._dataset.sizes[self._pixel]
+    def rows_at_once(self) -> int:
+        """How many spectra to read together, which bounds the memory."""
+        return max(PIXELS_AT_ONCE // self._dataset.sizes[self._pixel], 1)
 
     def properties(self) -> dict[str, Array]:
         """The variables that have one value for each spectrum."""

@@ -15,6 +15,8 @@ from lyakit.spectra.instruments import find_instrument
 from lyakit.spectra.readers import read_curves
 from lyakit.storage import PathLike
 
+LINE_SPREAD = ("resolution", "fwhm", "instrument", "lsf")
+"""The options that each state the line-spread function."""
 RESOLUTION = Parameter("resolution", 10, 1e7)
 FWHM = Parameter("fwhm", 1e-4, 1e3, unit="Angstrom")
 LineSpread: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike]
@@ -23,8 +25,7 @@ LineSpread: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike]
 
 def check_line_spread(options: Mapping[str, Any]) -> list[str]:
     """The one way, if any, in which `options` state the line-spread function."""
-    names = ("resolution", "fwhm", "instrument", "lsf")
-    given = [name for name in names if options.get(name) is not None]
+    given = [name for name in LINE_SPREAD if options.get(name) is not None]
     if len(given) > 1:
         raise LyakitError(f"Give the {given[0]} or the {given[1]}, not both.")
     checks = {"resolution": RESOLUTION.check, "fwhm": FWHM.check, "instrument": find_instrument}

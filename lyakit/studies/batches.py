@@ -222,15 +222,10 @@ def _fit(
     for group in each(work, cases(), cluster, lambda _: Record(CRASHED, repeatable=False)):
         entries = []
         for case, record in group:
-            plot = (
-                _plot_name(case, plot_format)
-                if record.plot
-                else None
-                if record.status == "ok"
-                else ""
-            )
+            plot = None if record.status == "ok" else ""
             if record.plot:
-                with storage.replacing(storage.make_folder(folder / "plots") / str(plot)) as path:
+                plot = _plot_name(case, plot_format)
+                with storage.replacing(storage.make_folder(folder / "plots") / plot) as path:
                     path.write_bytes(record.plot)
             entries.append((case.index, checksums.pop(case.index), plot, record))
         log.add(entries)

@@ -20,15 +20,14 @@ from lyakit.priors import Fixed, Gaussian
 from lyakit.spectra.many import Many
 from lyakit.spectra.readers import naming, open_if_netcdf
 from lyakit.spectra.readers.catalogue import Catalogue, plain_name, read_catalogue
+from lyakit.spectra.resolution import LINE_SPREAD
 from lyakit.studies.cases import ArrayCase, Case, FaultyCase, FileCase
 
 FILE = ("file", "filename", "file_name", "path", "spectrum")
 NAME = ("name", "id", "object", "galaxy")
 GUESS = ("z", "redshift", "z_guess")
-LINE_SPREAD = ("resolution", "fwhm", "instrument", "lsf")
 KNOWN = ("z_prior", "z_prior_error")
 AS_TEXT = ("instrument", "lsf", "target", "frame", "unit", "flux_unit")
-PIXELS_AT_ONCE = 400_000
 
 
 class Source(ABC):
@@ -132,7 +131,7 @@ class Rows(Source):
             column[:] = next((self.numbers(n) for n in aliases if n in self._properties), np.nan)
 
     def cases(self, indices: Sequence[int]) -> Iterator[Case]:
-        size = max(PIXELS_AT_ONCE // self._many.pixels, 1)
+        size = self._many.rows_at_once
         for block, members in groupby(indices, lambda index: index // size):
             try:
                 rows = self._many.rows(slice(block * size, (block + 1) * size))
