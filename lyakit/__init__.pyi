@@ -9,6 +9,7 @@ from ._support.errors import LyakitError as LyakitError
 from ._support.errors import NoLineError as NoLineError
 from ._support.storage import NETCDF_LOCK as NETCDF_LOCK
 from .emulation.build import build_emulator as build_emulator
+from .emulation.composing import compose as compose
 from .emulation.geometry import EmulatedGeometry as EmulatedGeometry
 from .inference.calibration import Calibration as Calibration
 from .inference.config import FitConfig as FitConfig
@@ -86,6 +87,8 @@ from .survey.population import make_population as make_population
 from .survey.stacks import stack as stack
 from .survey.study import run_survey as run_survey
 from .transfer.atomic import tau_from_metallicity as tau_from_metallicity
+from .transfer.atomic import temperature_from_doppler_b as temperature_from_doppler_b
+from .transfer.gas import Clumps as Clumps
 from .transfer.gas import Cones as Cones
 from .transfer.gas import Gas as Gas
 from .transfer.simulation import simulate as simulate

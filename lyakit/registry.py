@@ -174,7 +174,13 @@ def _load(kind: str, part: Any, options: dict[str, Any]) -> Any:
 
 
 def load_geometry(geometry: Any, **options: Any) -> "Geometry":
-    """The geometry of this name, made with `options`. An instance is returned as it is."""
+    """The geometry of this name, made with `options`. An instance is returned as it is.
+
+    Names joined by "+" compose: "clumpy+broad", or "thin-shell+thin-shell".
+    """
+    name, own = split_part(geometry)
+    if isinstance(name, str) and "+" in name and name not in installed().names("geometry"):
+        return lyakit.compose(*map(str.strip, name.split("+")), **own | options)
     return cast("Geometry", _load("geometry", geometry, options))
 
 

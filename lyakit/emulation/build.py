@@ -62,17 +62,18 @@ def build_emulator(
 
     runs = _gather_runs(design, folder, cluster, progress)
     basis = learning.spline_basis(len(geometry.offsets))
-
-    beamed = (
-        geometry.gas({axis.name: runs[axis.name].values[0] for axis in design.axes}).cones
-        is not None
-    )
+    gas = geometry.gas({axis.name: runs[axis.name].values[0] for axis in design.axes})
+    beamed = gas.cones is not None
 
     def learn(part: str) -> Perceptron:
-        line, schedule = part == "line", getattr(plan, part)
-        examples = learning.examples(runs, design.axes, line)
+        line = part == "line"
+        schedule = plan.line if line else plan.continuum
+        if part == "depth":
+            examples, loss = learning.depth_examples(runs, design.axes), learning.depth_loss(basis)
+        else:
+            examples = learning.examples(runs, design.axes, line)
+            loss = learning.poisson_loss(basis, geometry.offsets, line, beamed)
         model = keras_perceptron(examples[0].shape[1], len(basis) + line, schedule, plan.seed)
-        loss = learning.poisson_loss(basis, geometry.offsets, line, beamed)
         stage = folder / f"training-{fingerprint([schedule.model_dump(), plan.runs.count])}"
         stage.mkdir(exist_ok=True)
         checkpoint = stage / f"{part}.npz"
@@ -96,6 +97,7 @@ def build_emulator(
         beamed,
         geometry.signature().tolist(),
         provenance,
+        learn("depth") if gas.clumps else None,
     )
     emulator.save(output, overwrite)
     return output

@@ -1,7 +1,8 @@
-"""Two small networks that give the scattered light of the line and of the continuum."""
+"""Small networks that give the scattered light of the line and of the continuum."""
 
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from math import log
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Emulator:
         axes: the gas parameters, then `sigma_in`, which the continuum does not depend on.
         basis: (coefficients, bins) smooth bumps.
         signature: of the geometry, as it was when this was built.
+        depth: for clumps, whose direct light is slow to compute: the log of its optical depth.
     """
 
     geometry: str
@@ -38,6 +40,7 @@ class Emulator:
     beamed: bool
     signature: list[float]
     provenance: dict[str, Any] = field(default_factory=dict)
+    depth: Perceptron | None = None
 
     def scattered_line(self, values: Values, tau_a: Array) -> Array:
         """Share of the interacting line photons that escape in each bin, (n, bins)."""
@@ -59,13 +62,19 @@ class Emulator:
         logits = self._continuum_by_bin(network_inputs(self.axes[:-1], values))
         return np.exp(np.clip(logits, -DARKEST, DARKEST, out=logits), out=logits)
 
+    def transmission(self, values: Values) -> Array:
+        """The chance of crossing clumps untouched, (n, bins)."""
+        depth = self._depth_by_bin(network_inputs(self.axes[:-1], values))
+        np.exp(np.clip(depth, -DARKEST, log(DARKEST), out=depth), out=depth)
+        return np.exp(np.negative(depth, out=depth), out=depth)
+
     def save(self, path: storage.PathLike, overwrite: bool = False) -> None:
         dataset = xr.Dataset(
             {"basis": (("coefficient", "offset"), self.basis)},
             {"offset": ("offset", self.offsets, {"units": "Angstrom"})},
         )
-        dataset.update(self.line.to_dataset("line"))
-        dataset.update(self.continuum.to_dataset("continuum"))
+        for name in ("line", "continuum", "depth"):
+            dataset.update(network.to_dataset(name) if (network := getattr(self, name)) else {})
         axes = [asdict(axis) for axis in self.axes]
         names = ("geometry", "beamed", "signature", "provenance")
         metadata = {"axes": axes} | {name: getattr(self, name) for name in names}
@@ -74,6 +83,7 @@ class Emulator:
     @classmethod
     def load(cls, path: storage.PathLike) -> "Emulator":
         dataset, metadata = storage.load(path, "emulator")
+        depth = Perceptron.from_dataset(dataset, "depth")
         return cls(
             metadata["geometry"],
             tuple(Axis(**axis) for axis in metadata["axes"]),
@@ -84,6 +94,7 @@ class Emulator:
             metadata["beamed"],
             metadata["signature"],
             metadata["provenance"],
+            depth if depth.layers else None,
         )
 
     def _yield(self, output: Array, tau_a: Array) -> Array:
@@ -100,6 +111,11 @@ class Emulator:
     @cached_property
     def _continuum_by_bin(self) -> Perceptron:
         return self.continuum.followed_by(self.basis, log_bin_shares(self.offsets))
+
+    @cached_property
+    def _depth_by_bin(self) -> Perceptron:
+        assert self.depth
+        return self.depth.followed_by(self.basis, np.zeros(self.offsets.size))
 
 
 def log_bin_shares(offsets: Array) -> Array:

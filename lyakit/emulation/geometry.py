@@ -65,8 +65,8 @@ class EmulatedGeometry(Geometry):
         self._direct = DirectLight(self.offsets)
         # An escape fraction needs only the source's own bins, and half of those will do.
         from_centre = np.arange(self.offsets.size) - abs(self.offsets).argmin()
-        coarse = (from_centre % 2 == 0) & (abs(self.offsets) < SOURCE_REACH)
-        self._direct_coarse = DirectLight(self.offsets[coarse])
+        self._coarse = (from_centre % 2 == 0) & (abs(self.offsets) < SOURCE_REACH)
+        self._direct_coarse = DirectLight(self.offsets[self._coarse])
 
     @abstractmethod
     def gas(self, values: Values) -> Gas:
@@ -104,12 +104,13 @@ class EmulatedGeometry(Geometry):
             numbers += [region.log_nh, region.tau_a, region.temperature, region.cavity]
             numbers += [density / density.max(), velocity]
         numbers += [gas.cones.half_angle, gas.cones.view == "cone"] if gas.cones else []
+        numbers += [gas.clumps.f_cov, gas.clumps.sigma] if gas.clumps else []
         return np.hstack([np.ravel(number) for number in numbers]).astype(float)
 
     def evaluate(self, values: Values) -> Array:
         outflow, gas = self._as_outflow(values)
         widths = self._direct.widths
-        through = self._direct.transmission(gas.along(), len(outflow["sigma_in"]))
+        through = self._transmission(outflow, gas)
         line = self._line(outflow, gas, through)
         line *= values["ew_in"].astype(np.float32)[:, None]
         flux = self.emulator.scattered_continuum(outflow)
@@ -121,13 +122,13 @@ class EmulatedGeometry(Geometry):
 
     def evaluate_line(self, values: Values) -> Array:
         outflow, gas = self._as_outflow(values)
-        through = self._direct.transmission(gas.along(), len(outflow["sigma_in"]))
+        through = self._transmission(outflow, gas)
         return self._mirror_inflows(self._line(outflow, gas, through) / self._direct.widths, values)
 
     def evaluate_escape(self, values: Values) -> Array:
         outflow, gas = self._as_outflow(values)
         source = self._direct_coarse.gaussian(outflow["sigma_in"])
-        through = self._direct_coarse.transmission(gas.along(), len(source))
+        through = self._transmission(outflow, gas, coarse=True)
         direct = np.minimum(np.einsum("nk,nk->n", source, through), 1).astype(float)
         scattered = self.emulator.line_yield(outflow, np.ravel(gas.tau_a))
         return np.asarray(direct + scattered * (1 if gas.cones else 1 - direct))
@@ -142,6 +143,12 @@ class EmulatedGeometry(Geometry):
         if self.mirrored:
             outflow[self.mirrored] = abs(values[self.mirrored])
         return outflow, self.gas({p.name: outflow[p.name][:, None] for p in self.gas_parameters})
+
+    def _transmission(self, outflow: Values, gas: Gas, coarse: bool = False) -> Array:
+        if gas.clumps:
+            return self.emulator.transmission(outflow)[:, self._coarse if coarse else slice(None)]
+        direct = self._direct_coarse if coarse else self._direct
+        return direct.transmission(gas.along(), len(outflow["sigma_in"]))
 
     def _line(self, outflow: Values, gas: Gas, through: Array) -> Array:
         """The share of the line's photons in each bin."""

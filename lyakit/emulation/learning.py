@@ -51,6 +51,25 @@ def examples(runs: xr.Dataset, axes: tuple[Axis, ...], line: bool) -> tuple[Arra
     return inputs.astype(np.float32), targets.astype(np.float32)
 
 
+def depth_examples(runs: xr.Dataset, axes: tuple[Axis, ...]) -> tuple[Array, Array]:
+    """Network inputs, and the transmission of clumps by bin, which has no noise."""
+    inputs = network_inputs(axes[:-1], {axis.name: runs[axis.name].values for axis in axes[:-1]})
+    return inputs.astype(np.float32), runs["transmitted"].values
+
+
+def depth_loss(basis: Array) -> Callable[[Any, Any], Any]:
+    """Hellinger's distance, which heeds a faint transmission and a faint absorption alike."""
+    ops = import_keras().ops
+
+    def loss(through: Any, outputs: Any) -> Any:
+        depth = ops.exp(ops.minimum(ops.matmul(outputs, basis), 10))
+        passed = ops.exp(-depth / 2) - ops.sqrt(through)
+        stopped = ops.sqrt(1e-8 - ops.expm1(-depth)) - ops.sqrt(1 - through)
+        return ops.mean(ops.square(passed) + ops.square(stopped), axis=1)
+
+    return loss
+
+
 def poisson_loss(
     basis: Array, offsets: Array, line: bool, beamed: bool
 ) -> Callable[[Any, Any], Any]:

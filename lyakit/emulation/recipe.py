@@ -22,3 +22,4 @@ class Recipe(Config):
     runs: RunPlan = RunPlan()
     line: Schedule = Schedule()
     continuum: Schedule = Schedule()
+    """Also for the network that gives the direct light of clumps."""

@@ -29,6 +29,8 @@ OVERSHOOT = 0.02
 FIRST_BATCH, LARGEST_BATCH = 1000, 2**17
 LEAST_YIELD = 0.05
 """A thin gas scatters too few photons to matter: inject no more than escaped_photons / this."""
+RUNS_PER_TEMPERATURE = 16
+"""The engine's tables for a new temperature cost as much as a run, so this many runs share one."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,13 @@ class Design:
     @cached_property
     def points(self) -> Array:
         sobol = qmc.Sobol(len(self.axes), rng=self.seed)
-        return np.asarray(sobol.random_base2(int(np.ceil(np.log2(self.plan.count)))))
+        points: Array = sobol.random_base2(int(np.ceil(np.log2(self.plan.count))))
+        corner = {axis.name: np.array(axis.low) for axis in self.axes}
+        for column, axis in enumerate(self.axes):
+            moved = self.geometry.gas(corner | {axis.name: np.array(axis.high)})
+            if moved.temperature != self.geometry.gas(corner).temperature:
+                points[:, column] = points[np.arange(len(points)) // RUNS_PER_TEMPERATURE, column]
+        return points
 
     @cached_property
     def source_bins(self) -> DirectLight:
@@ -65,7 +73,8 @@ class Design:
         """One run. Along `source` lie LINE_WIDTHS Gaussian lines of unit flux, then the continuum.
 
         `scattered` is the light that escapes in each bin after scattering, `interacting` is all
-        that meets an atom or a grain, and `exposure` turns either into a photon count.
+        that meets an atom or a grain, and `exposure` turns either into a photon count. With
+        clumps, `transmitted` is the share of each bin's light that meets nothing.
         """
         *gas_axes, sigma_axis = self.axes
         *gas_point, sigma_point = self.points[index]
@@ -80,7 +89,8 @@ class Design:
         bins = self.source_bins
         sources = np.vstack([bins.gaussian(sigma_in), bins.widths]).astype(float)
         # With cones, any photon may scatter into the view, whatever the gas along it.
-        meeting = sources if gas.cones else sources * (1 - bins.transmission(gas, 1))
+        (through,) = np.zeros((1, bins.widths.size)) if gas.cones else bins.transmission(gas, 1)
+        meeting = sources * (1 - through)
         # Photons go where they may scatter; the floor keeps every frequency in the draw.
         wanted = np.sqrt(meeting * sources) + 0.01 * sources
         wanted /= wanted.sum(axis=1, keepdims=True)
@@ -103,6 +113,7 @@ class Design:
                 "exposure": ("source", injected / typical_weight),
                 "sigma_in": ("line", sigma_in),
                 "dust_depth": np.asarray(gas.tau_a, float),
+                **({"transmitted": ("offset", through[inside])} if gas.clumps else {}),
                 **values,
             }
         )

@@ -22,6 +22,11 @@ def thermal_velocity(temperature: ArrayLike) -> Array:
     return np.asarray(12.85 * np.sqrt(np.asarray(temperature, float) / 1e4))
 
 
+def temperature_from_doppler_b(doppler_b: ArrayLike) -> Array:
+    """The temperature in K that stands for thermal and turbulent motions of this size in km/s."""
+    return np.asarray(1e4 * np.divide(doppler_b, thermal_velocity(1e4)) ** 2)
+
+
 def doppler_width(temperature: ArrayLike) -> Array:
     """Rest-frame Å per Doppler unit. Offsets are linear in x: offset = -x * doppler_width."""
     return thermal_velocity(temperature) / KMS_PER_ANGSTROM

@@ -1,4 +1,4 @@
-"""Gas and dust around a central point source: spherical, or with two cones cut into it."""
+"""Gas and dust around a central point source: smooth, in clumps, or with two cones cut into it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ LIMITS = {
     "inner_radius": (0.0, 0.9999),
     "temperature": (10.0, 1e7),
 }
+CLUMP_LIMITS = {"f_cov": (0.01, 1e4), "sigma": (0.0, 2e3)}
 MAX_VELOCITY = 1e4
 
 
@@ -63,6 +64,32 @@ class Cones:
 
 
 @dataclass(frozen=True)
+class Clumps:
+    """All the gas and dust lie in equal, uniform spheres, far smaller than the galaxy, in a vacuum.
+
+    The gas's `density` law is then the clumps' number density, and its `velocity` their mean flow.
+
+    Attributes:
+        f_cov: how many clumps a radial ray crosses, on average.
+        sigma: the dispersion of their random velocities along each axis, km/s.
+    """
+
+    f_cov: Number
+    sigma: Number = 0.0
+
+    def __post_init__(self) -> None:
+        _check_limits(self, CLUMP_LIMITS, "The clumps'")
+
+    @property
+    def share_of_column(self) -> Array:
+        """One clump's column from centre to surface, over the mean radial column of them all.
+
+        The mean chord of a sphere is 4/3 of its radius.
+        """
+        return np.asarray(0.75 / self.f_cov)
+
+
+@dataclass(frozen=True)
 class Gas:
     """Isothermal hydrogen between `inner_radius` and radius 1, with dust that follows it.
 
@@ -77,6 +104,7 @@ class Gas:
         inner_radius: radius of the empty cavity, as a fraction of the outer radius.
         temperature: K.
         cones: other gas, in place of this within two cones.
+        clumps: breaks the gas up. `log_nh` and `tau_a` are then means over all radial rays.
     """
 
     log_nh: Number
@@ -86,14 +114,12 @@ class Gas:
     inner_radius: Number = 0.0
     temperature: Number = 1e4
     cones: Cones | None = None
+    clumps: Clumps | None = None
 
     def __post_init__(self) -> None:
-        for name, (low, high) in LIMITS.items():
-            if callable(getattr(self, name)):
-                raise LyakitError(f"The gas's {name} is one number, not a function of radius.")
-            value = np.asarray(getattr(self, name))
-            if not ((value >= low) & (value <= high)).all():
-                raise LyakitError(f"The gas's {name} must lie from {low:g} to {high:g}: {value}.")
+        _check_limits(self, LIMITS, "The gas's")
+        if self.cones and self.clumps:
+            raise LyakitError("A gas has cones or clumps, but not both.")
 
     @property
     def cavity(self) -> Array:
@@ -127,6 +153,15 @@ class Gas:
         if not (abs(velocity) <= MAX_VELOCITY).all():
             raise LyakitError(f"The velocity law must be finite and within ±{MAX_VELOCITY:g} km/s.")
         return density, velocity
+
+
+def _check_limits(part: object, limits: dict[str, tuple[float, float]], whose: str) -> None:
+    for name, (low, high) in limits.items():
+        if callable(getattr(part, name)):
+            raise LyakitError(f"{whose} {name} is one number, not a function of radius.")
+        value = np.asarray(getattr(part, name))
+        if not ((value >= low) & (value <= high)).all():
+            raise LyakitError(f"{whose} {name} must lie from {low:g} to {high:g}: {value}.")
 
 
 def _evaluate(law: RadialLaw, radius: Array) -> Array:

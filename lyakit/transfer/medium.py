@@ -15,6 +15,8 @@ from lyakit.transfer.scattering import ScatteringTables, scattering_tables
 REACH = 0.25
 """The longest flight between look-ups, as a fraction of the radius."""
 MIN_CELLS = 512
+CLUMP_BITS = 1
+"""A clump is uniform and still, so it needs few cells."""
 
 # A jump is allowed only where the medium is nearly uniform over the skipped walk.
 ROOM_PER_DISPLACEMENT = 3.0
@@ -39,12 +41,24 @@ CELL = np.dtype(
 )
 
 
-class Medium(NamedTuple):
+class Layers(NamedTuple):
+    """What a photon meets at each radius."""
+
     cavity: float
     cell_shift: int
     """Bits to drop from a radius to number its cell."""
     cells: Array
     """Outwards from the cavity; then the same for the cones, if there are any."""
+
+
+class Medium(NamedTuple):
+    gas: Layers
+    """Of the whole gas or, if it has clumps, of one clump, in units of its radius."""
+    swarm: Layers
+    """The clumps themselves: their `opacity` is how many a ray meets per unit length."""
+    has_clumps: bool
+    clump_speed: float
+    """The clumps' most probable random speed."""
     has_cones: bool
     cone_cosine: float
     dust: float
@@ -58,23 +72,31 @@ class Medium(NamedTuple):
 
 def tabulate(gas: Gas, exact: bool) -> Medium:
     """Tabulate one model's gas. With `exact`, no scattering is skipped."""
-    cavity = gas.cavity.item()
     temperature = np.asarray(gas.temperature).item()
-    bits = max(7, int(np.ceil(np.log2(MIN_CELLS / (2 - 2 * cavity)))))
-    radius = np.unique(np.clip(cell_edges(cavity, 1.0, bits), cavity, 1.0))
-    absorption = (gas.tau_a / atomic.central_depth(gas.log_nh, temperature)).item()
+    depth = atomic.central_depth(gas.log_nh, temperature).item()
+    absorption = np.asarray(gas.tau_a).item() / depth
     a = atomic.damping(temperature).item()
     jumps = jump_tables(a)
     skipped_depth = absorption * jumps.path
-    regions = [gas.along("side"), gas.along("cone")] if gas.cones else [gas]
-    cells = np.concatenate([_cells(region, radius, bits, jumps) for region in regions])
+    if clumps := gas.clumps:
+        swarm = _layers([gas], [np.asarray(clumps.f_cov).item()], jumps)
+        one_clump = Gas(gas.log_nh, temperature=temperature)
+        layers = _layers([one_clump], [depth * clumps.share_of_column.item()], jumps, CLUMP_BITS)
+    else:
+        regions = [gas.along("side"), gas.along("cone")] if gas.cones else [gas]
+        depths = [atomic.central_depth(region.log_nh, temperature).item() for region in regions]
+        swarm = layers = _layers(regions, depths, jumps)
     dust_level = -1 if exact else _last_within(skipped_depth, MAX_SKIPPED_DUST_DEPTH)
-    cells["max_level"] = np.minimum(cells["max_level"], dust_level)
+    layers.cells["max_level"] = np.minimum(layers.cells["max_level"], dust_level)
+    clump_speed = (
+        np.sqrt(2) * (clumps.sigma if clumps else 0) / atomic.thermal_velocity(temperature)
+    )
     room = cell_edges(1.0, MAX_ROOM, ROOM_BITS) - 1
     return Medium(
-        cavity,
-        MANTISSA_BITS - bits,
-        cells,
+        layers,
+        swarm,
+        clumps is not None,
+        clump_speed.item(),
         gas.cones is not None,
         gas.cones.cosine if gas.cones else 2.0,
         absorption / (1 - atomic.DUST_ALBEDO),
@@ -86,9 +108,19 @@ def tabulate(gas: Gas, exact: bool) -> Medium:
     )
 
 
-def _cells(gas: Gas, radius: Array, bits: int, jumps: JumpTables) -> Array:
+def _layers(
+    regions: list[Gas], depths: list[float], jumps: JumpTables, bits: int | None = None
+) -> Layers:
+    """Of `regions` that share their radii, each scaled to its radial depth."""
+    cavity = regions[0].cavity.item()
+    bits = bits or max(7, int(np.ceil(np.log2(MIN_CELLS / (2 - 2 * cavity)))))
+    radius = np.unique(np.clip(cell_edges(cavity, 1.0, bits), cavity, 1.0))
+    cells = [_cells(*pair, radius, bits, jumps) for pair in zip(regions, depths, strict=True)]
+    return Layers(cavity, MANTISSA_BITS - bits, np.concatenate(cells))
+
+
+def _cells(gas: Gas, depth: float, radius: Array, bits: int, jumps: JumpTables) -> Array:
     density, velocity = (law.ravel() for law in gas.laws_at(radius))
-    depth = atomic.central_depth(gas.log_nh, gas.temperature).item()
     opacity = density * depth / np.trapezoid(density, radius)
     velocity = velocity / atomic.thermal_velocity(gas.temperature).item()
     cells = np.zeros(radius.size - 1, CELL)

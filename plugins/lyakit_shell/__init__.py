@@ -1,5 +1,6 @@
-"""The thin shell of Gurung-López et al. (2022, §2.1)."""
+"""The thin shell of Gurung-López et al. (2022, §2.1), and the same with turbulence."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import lyakit
@@ -20,6 +21,25 @@ class ThinShell(lyakit.EmulatedGeometry):
         return lyakit.Gas(values["log_nh"], values["v_exp"], values["tau_a"], inner_radius=0.9)
 
 
+class TurbulentShell(ThinShell):
+    """The thin shell with a free Doppler parameter, as Verhamme et al. (2006) have it."""
+
+    name = "turbulent-shell"
+    gas_parameters = (
+        *ThinShell.gas_parameters,
+        lyakit.Parameter(
+            "doppler_b", 13, 150, True, "km/s", "Doppler parameter, thermal and turbulent"
+        ),
+    )
+    emulator_file = DATA / "turbulent_shell.nc"
+    recipe_file = DATA / "turbulent_shell.toml"
+    calibration = None
+
+    def gas(self, values: lyakit.Values) -> lyakit.Gas:
+        temperature = lyakit.temperature_from_doppler_b(values["doppler_b"])
+        return replace(super().gas(values), temperature=temperature)
+
+
 @lyakit.hookimpl
 def lyakit_geometries() -> list[type[lyakit.Geometry]]:
-    return [ThinShell]
+    return [ThinShell, TurbulentShell]

@@ -13,13 +13,19 @@ from pathlib import Path
 
 from lyakit._support.arrays import Array
 from lyakit._support.compiling import compiled
+from lyakit.transfer.kernel.clumps import force_collisions, meets_clump, start_among_clumps
 from lyakit.transfer.kernel.collisions import (
     look_up_scattering,
     scatter,
     survives_core,
     survives_dust,
 )
-from lyakit.transfer.kernel.cones import follow_cones, prepare_turns, stop_at_cones
+from lyakit.transfer.kernel.cones import (
+    follow_cones,
+    follows_direction,
+    prepare_turns,
+    stop_at_cones,
+)
 from lyakit.transfer.kernel.flights import enter_gas_frame, fly, plan_flights
 from lyakit.transfer.kernel.lanes import (
     ABSORBED,
@@ -53,10 +59,12 @@ def _settle(p: Lanes, i: int, medium: Medium) -> None:
 @inlined
 def _launch(p: Lanes, i: int, photon: int, x: float, medium: Medium) -> None:
     p.photon[i], p.fate[i] = photon, DIRECT
-    p.radius[i], p.mu[i], p.x_observer[i] = medium.cavity, 1.0, x
+    p.radius[i], p.mu[i], p.x_observer[i] = medium.gas.cavity, 1.0, x
+    if medium.has_clumps:
+        start_among_clumps(p, i, medium)
     if medium.has_cones:
         p.climb[i] = uniform(p)
-        p.height[i], p.in_cone[i] = medium.cavity * p.climb[i], p.climb[i] > medium.cone_cosine
+        p.height[i], p.in_cone[i] = medium.gas.cavity * p.climb[i], p.climb[i] > medium.cone_cosine
     _settle(p, i, medium)
 
 
@@ -66,6 +74,9 @@ def _take_over(p: Lanes, i: int, last: int, medium: Medium) -> None:
     p.photon[i], p.fate[i], p.in_cone[i] = p.photon[last], p.fate[last], p.in_cone[last]
     p.radius[i], p.mu[i], p.x_observer[i] = p.radius[last], p.mu[last], p.x_observer[last]
     p.height[i], p.climb[i] = p.height[last], p.climb[last]
+    p.clump_radius[i], p.clump_mu[i] = p.clump_radius[last], p.clump_mu[last]
+    p.clump_flow[i], p.clump_along[i] = p.clump_flow[last], p.clump_along[last]
+    p.collides_now[i] = p.collides_now[last]
     _settle(p, i, medium)
 
 
@@ -73,20 +84,22 @@ def _take_over(p: Lanes, i: int, last: int, medium: Medium) -> None:
 def _fly_and_scatter(p: Lanes, n: int, medium: Medium) -> None:
     tables = medium.scattering
     draw(p, n)
+    if medium.has_clumps:
+        force_collisions(p, n)
     look_up_voigt(p, n, tables.opacity)
-    plan_flights(p, n, medium.cavity, medium.dust)
+    plan_flights(p, n, medium.gas.cavity, medium.dust, medium.has_clumps)
     if medium.has_cones:
         stop_at_cones(p, n, medium.cone_cosine)
     look_up_voigt(p, n, tables.opacity)
-    fly(p, n, medium.cavity, medium.dust, medium.cell_shift)
-    if medium.has_cones:
+    fly(p, n, medium.gas.cavity, medium.dust, medium.gas.cell_shift)
+    if follows_direction(medium):
         follow_cones(p, n, medium)
     for i in range(n):
-        look_up_gas(p, i, medium.cells)
+        look_up_gas(p, i, medium.gas.cells)
     enter_gas_frame(p, n)
     look_up_voigt(p, n, tables.opacity)
     look_up_scattering(p, n, tables.atom_velocity, tables.angles)
-    if medium.has_cones:
+    if follows_direction(medium):
         prepare_turns(p, n)
     scatter(p, n, medium.dust)
 
@@ -109,6 +122,9 @@ def _propagate(x: Array, fate: Array, climb: Array, medium: Medium, p: Lanes) ->
             if event == IN_CORE and survives_core(p, i, medium):
                 continue
             if event == HIT_DUST and survives_dust(p, i, medium):
+                continue
+            if event == AT_SURFACE and medium.has_clumps and meets_clump(p, i, medium):
+                _settle(p, i, medium)
                 continue
             photon = p.photon[i]
             x[photon], climb[photon] = p.x_observer[i], p.climb[i]

@@ -7,7 +7,12 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit.transfer.atomic import DUST_ALBEDO, DUST_ASYMMETRY
 from lyakit.transfer.jumps import CORE, EXIT_NODES, EXIT_NODES_PER_E_FOLD
-from lyakit.transfer.kernel.cones import distance_to_cones, move_in_latitude, turned_climb
+from lyakit.transfer.kernel.cones import (
+    distance_to_cones,
+    follows_direction,
+    move_in_latitude,
+    turned_climb,
+)
 from lyakit.transfer.kernel.lanes import (
     HIT_DUST,
     IN_CORE,
@@ -76,7 +81,7 @@ def survives_dust(p: Lanes, i: int, medium: Medium) -> bool:
 def survives_core(p: Lanes, i: int, medium: Medium) -> bool:
     """Jump out of the core, as far as the distance to the nearest boundary allows."""
     r, opacity = p.radius[i], local_opacity(p, i)
-    wall = min(r - medium.cavity, 1 - r)
+    wall = min(r - medium.gas.cavity, 1 - r)
     if medium.has_cones:
         wall = min(wall, distance_to_cones(p, i, medium.cone_cosine))
     room = min(1 + opacity * wall, MAX_ROOM)
@@ -96,8 +101,8 @@ def survives_core(p: Lanes, i: int, medium: Medium) -> bool:
     x = x if 2 * uniform(p) - 1 > reddening else -x
 
     scale = medium.jumps.displacement[level] / opacity / sqrt(6)
-    p.radius[i] = min(max(r + scale * laplace(p) + 2 * scale**2 / r, medium.cavity), 1.0)
-    if medium.has_cones:
+    p.radius[i] = min(max(r + scale * laplace(p) + 2 * scale**2 / r, medium.gas.cavity), 1.0)
+    if follows_direction(medium):
         move_in_latitude(p, i, r, scale / r * laplace(p), medium.cone_cosine)
     locate(p, i, medium)
     _turn(p, i, 2 * uniform(p) - 1, x, medium)
@@ -109,7 +114,7 @@ def _turn(p: Lanes, i: int, cosine: float, x_gas: float, medium: Medium) -> None
     """Deflect the photon by an angle of this cosine, towards a random azimuth."""
     sine = sqrt(max(1 - cosine**2, 0.0))
     sideways = sine * cos(pi * uniform(p))
-    if medium.has_cones:
+    if follows_direction(medium):
         p.climb[i] = turned_climb(p, i, cosine, sine, sideways, uniform(p) > 0.5)
     p.mu[i] = p.mu[i] * cosine + sqrt(max(1 - p.mu[i] ** 2, 0.0)) * sideways
     p.x_gas[i] = x_gas

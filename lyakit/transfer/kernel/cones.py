@@ -1,7 +1,8 @@
 """Two opposite cones of other gas, about an axis through the source.
 
 They take two more numbers per photon: its `height` along the axis, and its `climb`, the cosine of
-its direction to the axis. Mirror symmetry makes the remaining sign random.
+its direction to the axis. Mirror symmetry makes the remaining sign random. Within a clump, the same
+two numbers follow the photon's deflection.
 """
 
 from math import sqrt
@@ -10,6 +11,11 @@ from lyakit.transfer.kernel.lanes import AT_CONE, NOTHING, Lanes, inlined
 from lyakit.transfer.medium import Medium
 
 ON_SURFACE = 1e-9
+
+
+@inlined
+def follows_direction(medium: Medium) -> bool:
+    return medium.has_cones or medium.has_clumps
 
 
 @inlined
@@ -36,7 +42,7 @@ def stop_at_cones(p: Lanes, n: int, cone_cosine: float) -> None:
 @inlined
 def follow_cones(p: Lanes, n: int, medium: Medium) -> None:
     """After a flight, update each photon's height and region."""
-    cone_cells = medium.cells.size // 2
+    cone_cells = medium.gas.cells.size // 2
     for i in range(n):
         p.height[i] += p.flight[i] * p.climb[i]
         margin = abs(p.height[i]) - medium.cone_cosine * p.radius[i]

@@ -23,9 +23,11 @@ _REALS = """
     radius mu x_observer x_gas voigt height climb climb_if_scattered
     opacity opacity_slope velocity velocity_slope max_opacity max_opacity_slope max_drift
     flight opacity_bound depth_draw collision_draw atom_along atom_across cosine sine sideways
+    clump_radius clump_mu clump_flow clump_along
 """
 _INTEGERS = """
     photon fate event in_cone max_level cell voigt_cell along_cell across_cell angle_cell flip
+    collides_now
 """
 LANE_STATE = np.dtype(
     [(name, "f8", (LANES,)) for name in _REALS.split()]
@@ -87,7 +89,7 @@ def look_up_gas(p: Lanes, i: int, cells: Array) -> None:
 @inlined
 def locate(p: Lanes, i: int, medium: Medium) -> None:
     """Fetch the gas at the photon's position."""
-    p.cell[i] = octave_cell(p.radius[i], medium.cavity, medium.cell_shift)
+    p.cell[i] = octave_cell(p.radius[i], medium.gas.cavity, medium.gas.cell_shift)
     if medium.has_cones:
-        p.cell[i] += p.in_cone[i] * (medium.cells.size // 2)
-    look_up_gas(p, i, medium.cells)
+        p.cell[i] += p.in_cone[i] * (medium.gas.cells.size // 2)
+    look_up_gas(p, i, medium.gas.cells)

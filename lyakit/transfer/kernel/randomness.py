@@ -4,6 +4,7 @@ from math import log, sqrt
 
 import numpy as np
 
+from lyakit._support.arrays import Array
 from lyakit.transfer.kernel.lanes import LANES, Lanes, inlined, octave_cell
 from lyakit.transfer.octaves import MANTISSA_BITS
 from lyakit.transfer.scattering import (
@@ -61,6 +62,14 @@ def _quantile_cell(bits: np.int64) -> int:
     """A cell of a row of atom velocities, from 25 random bits."""
     tail = octave_cell(_fraction(bits, 24) / 2, RAREST_QUANTILE, MANTISSA_BITS - QUANTILE_BITS)
     return int(max(tail, 0) + QUANTILES * ((bits >> 24) & 1))
+
+
+@inlined
+def thermal(p: Lanes, atom_velocity: Array) -> float:
+    """A draw from exp(-u²)."""
+    p.counter += np.uint64(1)
+    cell = _quantile_cell(_mix(p.counter)) + GAUSSIAN_ROW * 2 * QUANTILES
+    return float(atom_velocity[np.uint64(cell)])
 
 
 @inlined
