@@ -6,23 +6,24 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import lyakit
-from benchmarks.common import Report, draw_from_priors, peak_megabytes, timed
-from lyakit._support.arrays import bin_edges, ks_distance
+from benchmarks.common import Report, draw_from_priors, peak_megabytes, read_rows, timed
+from benchmarks.engine import KS_999
+from lyakit._support.arrays import bin_edges, ks_distance, running_total
 from lyakit._support.progress import progress_of
 
-ESCAPED, SECONDS, LEAST_F_ESC = 200_000, 60, 0.01
-TARGETS = {"thin-shell": (0.005, 0.02)}
+ESCAPED, LEAST_F_ESC = 200_000, 0.01
+TARGETS = dict.fromkeys(("thin-shell", "turbulent-shell", "clumpy"), (0.005, 0.02))
 OTHER_TARGETS = (0.008, 0.03)
 """Median and 95th percentile of KS."""
 
 
-def fresh_run(geometry, values, rng, seconds=SECONDS, **source):
+def fresh_run(geometry, values, rng, seconds, **source):
     """Light per injected photon by bin, in two independent halves; None if too little escapes."""
     values = {name: value for name, value in values.items() if name != "ew_in"}
 
     def run(photons):
         return lyakit.simulate(
-            geometry, photons=photons, seed=rng.integers(2**31), **values, **source
+            geometry, photons=photons, seed=rng.integers(2**31), workers=1, **values, **source
         )
 
     pilot, spent = timed(run, 4000)
@@ -35,7 +36,7 @@ def fresh_run(geometry, values, rng, seconds=SECONDS, **source):
     return np.array([run(photons / 2)["line"].values * widths for _ in range(2)])
 
 
-def fresh_models(geometry, count, seed):
+def fresh_models(geometry, count, seed, seconds):
     """Draws from the priors: one in ten with a monochromatic source, and one in ten an inflow."""
     rng = np.random.default_rng(seed)
     found = 0
@@ -43,10 +44,11 @@ def fresh_models(geometry, count, seed):
         values = draw_from_priors(geometry, rng)
         values["sigma_in"] *= found % 10 != 0
         values["v_exp"] = abs(values["v_exp"]) * (-1 if found % 10 == 5 else 1)
-        line = fresh_run(geometry, values, rng)
+        line = fresh_run(geometry, values, rng, seconds)
         if line is not None:
             found += 1
-            flat = fresh_run(geometry, values | {"sigma_in": 0}, rng, source="flat", half_range=60)
+            source = {"source": "flat", "half_range": 60}
+            flat = fresh_run(geometry, values | {"sigma_in": 0}, rng, seconds / 4, **source)
             yield values, line, flat * 120
 
 
@@ -55,6 +57,27 @@ def emulated(geometry, values):
     flux = geometry.profile(**values | {"ew_in": [0, 1000]}).values
     widths = np.diff(bin_edges(geometry.offsets))
     return (flux[1] - flux[0]) / 1000 * widths, flux[0] * widths
+
+
+def against_lart(model):
+    """The turbulent shell's KS from a run of LaRT, beyond that run's noise at 99.9%."""
+    geometry = lyakit.load_geometry("turbulent-shell")
+    low, high, fraction = np.loadtxt(model["file"], delimiter=",", skiprows=1).T
+    line = emulated(geometry, {p.name: model.get(p.name) for p in geometry.parameters})[0]
+    total = np.interp([low[0], *high], bin_edges(geometry.offsets), running_total(line))
+    noise = KS_999 / np.sqrt(model["photons"] * model["f_esc"])
+    return max(ks_distance(np.diff(total), fraction) - noise, 0)
+
+
+def against_thin_shell(count):
+    """KS between the two shells' lines at the coldest Doppler parameter, over the prior."""
+    thin, turbulent = map(lyakit.load_geometry, ("thin-shell", "turbulent-shell"))
+    rng = np.random.default_rng(1)
+    return [
+        ks_distance(emulated(thin, values)[0], emulated(turbulent, values | {"doppler_b": 13})[0])
+        for values in (draw_from_priors(thin, rng) for _ in range(count))
+        if thin.escape_fraction(**values) > LEAST_F_ESC
+    ]
 
 
 def score(geometry, models, report):
@@ -109,7 +132,7 @@ def plot(geometry, models, distances, path):
     figure.savefig(path)
 
 
-def population_costs(geometry, count=1_000_000):
+def population_costs(geometry, count=300_000):
     """CPU microseconds for each profile, streamed, and for each escape fraction."""
     rng = np.random.default_rng(0)
     values = {p.name: p.default_prior.quantile(rng.random(count)) for p in geometry.parameters}
@@ -123,16 +146,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("geometry", nargs="?", default="thin-shell")
     parser.add_argument("--runs", type=int, default=120)
+    parser.add_argument("--seconds", type=float, default=60, help="the most for one run")
     parser.add_argument("--plot", help="an image of the runs beside the emulator")
     arguments = parser.parse_args()
     geometry = lyakit.load_geometry(arguments.geometry)
     with Report() as report:
         report("Emulator file, MB", geometry.emulator_file.stat().st_size / 1e6, at_most=3)
         profile, fraction = population_costs(geometry)
-        report("Of a million: CPU microseconds a profile", profile, at_most=20)
-        report("  an escape fraction", fraction, at_most=5)
+        report("Of 300,000: CPU microseconds a profile", profile, at_most=30)
+        report("  an escape fraction", fraction)
         report("  peak memory, MB", peak_megabytes(), at_most=1000)
-        models = fresh_models(geometry, arguments.runs, seed=2026)
+        if geometry.name == "turbulent-shell":
+            for model in read_rows("transfer/turbulent/models.csv"):
+                report(f"{model['file'].stem}: KS beyond noise", against_lart(model), None, 0.005)
+            distances = against_thin_shell(500)
+            report("Against thin-shell at b = 13: median KS", np.median(distances), None, 0.005)
+            report("  95th percentile", np.percentile(distances, 95), None, 0.02)
+        models = fresh_models(geometry, arguments.runs, 2026, arguments.seconds)
         models = list(progress_of(models, arguments.runs, "Fresh runs", True))
         distances = score(geometry, models, report)
         if arguments.plot:

@@ -1,5 +1,6 @@
 """The transfer engine: against two published codes, against its own exact mode, and its speed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,14 @@ EXACT_CASES = [
     (300, 19.5, 0.3, 200, 10_000),
     (900, 19.0, 1.0, 600, 100_000),
     (700, 20.5, 0.1, 0, 200_000),
+]
+
+DUSTY_CLUMPS = [
+    # f_cov, log_nh, sigma_clumps, v_exp, tau_a; then sigma_in and photons
+    ((3, 17.5, 30, 50, 1.0), 50, 100_000),
+    ((20, 18.0, 10, 30, 0.3), 30, 20_000),
+    ((100, 19.0, 60, 200, 0.5), 150, 20_000),
+    ((8, 19.3, 100, -150, 0.2), 100, 10_000),
 ]
 
 
@@ -58,11 +67,41 @@ def reference_models():
     return [model for model in read_rows("transfer/models.csv") if model["geometry"] in known]
 
 
+def clumpy_gas(f_cov, log_nh, sigma_clumps, v_exp, tau_a):
+    clumps = lyakit.Clumps(f_cov, sigma_clumps)
+    return lyakit.Gas(log_nh, v_exp, tau_a, inner_radius=0.1, clumps=clumps)
+
+
+def against_clumpy_reference(model, photons):
+    """KS beyond the noise of both runs, and our rate over LaRT's."""
+    low, high, fraction = np.loadtxt(model["file"], delimiter=",", skiprows=1).T
+    gas = clumpy_gas(*(model[n] for n in ("f_cov", "log_nh", "sigma_clumps", "v_exp", "tau_a")))
+    options = {"photons": photons, "seed": 1, "workers": 1, "offsets": (low + high) / 2}
+    run, seconds = timed(lyakit.simulate, gas, sigma_in=model["sigma_in"], **options)
+    noise = KS_999 * np.sqrt(1 / photons + 1 / model["photons"])
+    ks = max(ks_distance(run["line"].values, fraction) - noise, 0)
+    return ks, photons / seconds / (model["photons"] / model["cpu_s"])
+
+
 def against_exact(v_exp, log_nh, tau_a, sigma_in, photons):
+    gas = lyakit.Gas(log_nh, v_exp, tau_a, inner_radius=0.9)
+    return exact_and_fast(gas, sigma_in, photons)
+
+
+def exact_and_fast(gas, sigma_in, photons):
+    exact = lyakit.simulate(gas, photons=photons, seed=1, exact=True, sigma_in=sigma_in)
+    return differences(exact, lyakit.simulate(gas, photons=5 * photons, seed=2, sigma_in=sigma_in))
+
+
+def mist_and_smooth(photons):
+    """So many thin, still clumps that each is transparent, against the same gas spread out."""
+    mist = clumpy_gas(3000, 14.5, 0, 20, 0.5)
+    runs = ((mist, photons), (replace(mist, clumps=None), 10 * photons))
+    return differences(*(lyakit.simulate(gas, photons=n, seed=n, sigma_in=15) for gas, n in runs))
+
+
+def differences(exact, fast):
     """KS and relative difference in f_esc, each with its 95% noise."""
-    values = {"v_exp": v_exp, "log_nh": log_nh, "tau_a": tau_a, "sigma_in": sigma_in}
-    exact = lyakit.simulate(photons=photons, seed=1, exact=True, **values)
-    fast = lyakit.simulate(photons=5 * photons, seed=2, **values)
     widths = np.gradient(exact["wavelength"])
     inverse = 1 / int(exact["escaped"]) + 1 / int(fast["escaped"])
     ks = ks_distance(exact["line"].values * widths, fast["line"].values * widths)
@@ -85,15 +124,21 @@ def main():
                 tau_a=0,
             )
             report(f"Photons per CPU second at ({v_exp}, {log_nh})", photons / seconds)
-            report("  times LaRT's fastest", photons / seconds / lart, at_least=10)
-        for case in EXACT_CASES:
-            (ks, ks_noise), (f_esc, f_noise) = against_exact(*case)
-            report(
-                f"Fast against exact {case[:4]}: KS (noise {ks_noise:.4f})",
-                ks,
-                at_most=0.01 + ks_noise,
-            )
+            report("  times LaRT's fastest", photons / seconds / lart, at_least=30)
+        comparisons = {
+            f"Fast against exact {case[:4]}": (against_exact, *case) for case in EXACT_CASES
+        }
+        for gas, *source in DUSTY_CLUMPS:
+            comparisons[f"The same, clumps {gas}"] = exact_and_fast, clumpy_gas(*gas), *source
+        comparisons["Thin, still clumps against smooth gas"] = mist_and_smooth, 40_000
+        for label, (compare, *arguments) in comparisons.items():
+            (ks, ks_noise), (f_esc, f_noise) = compare(*arguments)
+            report(f"{label}: KS (noise {ks_noise:.4f})", ks, at_most=0.01 + ks_noise)
             report(f"  relative f_esc (noise {f_noise:.4f})", f_esc, at_most=0.02 + f_noise)
+        for model in read_rows("transfer/clumpy/models.csv"):
+            ks, speed = against_clumpy_reference(model, 300_000)
+            report(f"{model['file'].stem}: KS beyond noise", ks, at_most=0.01)
+            report("  times LaRT's rate", speed, at_least=150)
         for model in reference_models():
             ks, f_esc, allowed = against_reference(model, 200_000)
             report(f"{model['file'].stem}: KS beyond noise", max(ks, 0), at_most=allowed)

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import lyakit
 from benchmarks import emulator as benchmark
+from benchmarks.common import read_rows
 from lyakit import Gas, LyakitError
 from lyakit._support.arrays import ks_distance
 from lyakit.emulation.direct import DirectLight
@@ -13,12 +16,22 @@ MODEL = {"v_exp": 200, "log_nh": 19, "tau_a": 0.1, "ew_in": 50, "sigma_in": 120}
 
 
 @pytest.mark.parametrize(
-    "values", [(200, 19, 0.1, 120), (-35, 18.2, 0.4, 300), (700, 20.8, 0.02, 0), (90, 20.1, 0, 60)]
+    ("values", "more"),
+    [
+        ((200, 19, 0.1, 120), (40, 5, 60, 0.5)),
+        ((-35, 18.2, 0.4, 300), (100, 30, 10, 0.0)),
+        ((700, 20.8, 0.02, 0), (20, 2, 150, 0.2)),
+        ((90, 20.1, 0, 60), (13, 8, 40, 1.0)),
+    ],
 )
-@pytest.mark.parametrize("name", ["thin-shell", "galactic-wind", "bicone", "bicone-side"])
-def test_matches_fresh_transfer(name, values):
+@pytest.mark.parametrize(
+    "name", ["thin-shell", "galactic-wind", "bicone", "bicone-side", "turbulent-shell", "clumpy"]
+)
+def test_matches_fresh_transfer(name, values, more):
     geometry = lyakit.load_geometry(name)
-    values = dict(zip(("v_exp", "log_nh", "tau_a", "sigma_in"), values, strict=True))
+    names = "v_exp", "log_nh", "tau_a", "sigma_in", "doppler_b", "f_cov", "sigma_clumps", "alpha"
+    own = {p.name for p in geometry.parameters}
+    values = {n: value for n, value in zip(names, values + more, strict=True) if n in own}
     run = lyakit.simulate(name, photons=300_000, seed=7, **values)
     flat = lyakit.simulate(name, photons=1e6, seed=8, source="flat", **values | {"sigma_in": 0})
     widths = np.gradient(geometry.offsets)
@@ -30,6 +43,12 @@ def test_matches_fresh_transfer(name, values):
         abs(np.cumsum(continuum - 120 * flat["line"].values * widths)).max()
         < 0.01 * continuum.sum()
     )
+
+
+def test_the_turbulent_shell_agrees_with_lart_and_with_the_thin_shell(reference_data):
+    for model in read_rows("transfer/turbulent/models.csv"):
+        assert benchmark.against_lart(model) < 0.005
+    assert np.median(benchmark.against_thin_shell(30)) < 0.005
 
 
 def test_without_dust_all_escapes_and_the_continuum_is_one(shell):
@@ -117,3 +136,14 @@ def test_the_temperature_can_be_a_parameter(shell):
         assert run.attrs["temperature"] == temperature
         central_bin = (run["line"] * np.gradient(shell.offsets))[224]
         assert row[224] < central_bin < row[224] + 0.08
+
+
+@pytest.mark.parametrize("velocity", [150.0, lambda r: 300 * r])
+@pytest.mark.parametrize("log_nh", [15, 17.5, 20])
+def test_a_batch_of_temperatures_has_the_direct_light_of_each(shell, velocity, log_nh):
+    direct, temperatures = DirectLight(shell.offsets), np.geomspace(3e3, 1.4e6, 7)
+    gas = Gas(log_nh, velocity, inner_radius=0.3, temperature=temperatures[:, None])
+    each = [direct.transmission(replace(gas, temperature=t), 1)[0] for t in temperatures]
+    differences = abs(direct.transmission(gas, 7) - each)
+    assert differences.max() < 0.06
+    assert (differences @ direct.widths < 0.005 * (1 - np.array(each)) @ direct.widths).all()

@@ -1,16 +1,25 @@
-"""Markov chain Monte Carlo with emcee (Foreman-Mackey et al. 2013)."""
+"""Samples of the exact posterior: by adaptive importance sampling where that is enough, and
+otherwise by Markov chains, with emcee (Foreman-Mackey et al. 2013)."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 import lyakit
 from lyakit_mcmc.chains import sample
-from lyakit_mcmc.evidence import log_evidence
-from lyakit_mcmc.starts import STARTS, guided_start
+from lyakit_mcmc.importance import Pool
+from lyakit_mcmc.starts import STARTS, Start, guided_start
 from lyakit_mcmc.target import Target
 
+Problem: TypeAlias = tuple[xr.Dataset, lyakit.Model, Mapping[str, lyakit.Prior], int]
+USUAL_GUIDE = "npe"
+MOST_DRAWS_PER_EFFECTIVE = 60
+"""Importance sampling that needs more than this gives way to chains."""
+EVIDENCE_DRAWS = 4096
+FEWEST_STORED, STORED_PER_EFFECTIVE = 2000, 8
 UNCONVERGED = (
     "The chains did not converge in {0} steps, so the errors are unreliable. Allow more, with "
     "--option max_steps={1}."
@@ -18,12 +27,13 @@ UNCONVERGED = (
 
 
 class Mcmc(lyakit.Fitter):
-    """Vectorised chains that run until they have converged.
+    """Finds the posterior's modes, and samples until it has converged.
 
     Args:
-        start: how walkers are placed: by "anneal" from the prior, which finds and weighs separate
-            modes; around the best point of a particle swarm, "pso"; "uniform" over the prior; or
-            from the answer of another fitter, such as "dnn", by name or as an instance.
+        start: how the modes are found. "anneal" searches from the prior. Another fitter, such as
+            "dnn", by name or as an instance, guides a briefer search. "auto" lets `npe` do so where
+            it has a network for the model, and else anneals. "pso" runs chains from the best point
+            of a particle swarm, and "uniform" from all over the prior.
         walkers: the number of chains.
         effective_samples: how many independent samples every parameter must have.
         max_steps: when to give up, and flag the result as unconverged.
@@ -33,16 +43,16 @@ class Mcmc(lyakit.Fitter):
 
     def __init__(
         self,
-        start: str | lyakit.Fitter = "anneal",
+        start: str | lyakit.Fitter = "auto",
         walkers: int = 128,
         effective_samples: int = 500,
         max_steps: int = 3000,
     ) -> None:
         try:
-            self._guide = None if start in STARTS else lyakit.load_fitter(start)
+            self._guide = None if start in ("auto", *STARTS) else lyakit.load_fitter(start)
         except lyakit.LyakitError as error:
             raise lyakit.LyakitError(
-                f"Unknown start {start!r}. It is {', '.join(STARTS)} or a fitter. {error}"
+                f"Unknown start {start!r}. It is auto, {', '.join(STARTS)} or a fitter. {error}"
             ) from None
         self.start = self._guide.name if self._guide else str(start)
         self.walkers = int(lyakit.Parameter("walkers", 32, 4096).check(walkers))
@@ -60,26 +70,52 @@ class Mcmc(lyakit.Fitter):
     ) -> xr.Dataset:
         target = Target(lyakit.Posterior(spectra, model, priors))
         rng = np.random.default_rng(seed)
-        if self._guide:
-            guesses = _guesses(self._guide, spectra, model, priors, seed)
-            start = guided_start(target, guesses, self.walkers, rng)
-        else:
-            start = STARTS[self.start](target, self.walkers, rng)
-        chains = sample(target, start, self.effective_samples, self.max_steps, rng)
-        evidence, error = log_evidence(target, chains.mixture, rng)
-        advice = UNCONVERGED.format(self.max_steps, 3 * self.max_steps)
-        values = target.values(chains.samples)
+        pool, wanted = Pool(target, rng), self.effective_samples
+        mixture, wide, walkers = self._search(target, (spectra, model, priors, seed), pool, rng)
+        stored = max(int(STORED_PER_EFFECTIVE * wanted), FEWEST_STORED)
+        steps, warnings, effective = 0, {}, 0.0
+        if wide:
+            # With more parameters, weights say less of the tails that no draw has reached.
+            margin = max(target.dimensions, 6) / 5
+            most_draws = int(MOST_DRAWS_PER_EFFECTIVE * wanted)
+            mixture = pool.adapt(mixture, wide, margin * wanted, most_draws)
+            samples = (weighted := pool.posterior()).resampled(stored, rng)
+            effective, walkers = (
+                weighted.effective / margin,
+                np.resize(samples, (self.walkers, target.dimensions)),
+            )
+        if effective < wanted:
+            assert walkers is not None
+            chains = sample(target, walkers, mixture, wanted, self.max_steps, rng)
+            samples = rng.permutation(chains.samples)[:stored]
+            steps, effective = chains.steps, chains.effective_samples
+            if not chains.converged:
+                warnings["unconverged"] = UNCONVERGED.format(self.max_steps, 3 * self.max_steps)
+            pool.draw(chains.mixture, EVIDENCE_DRAWS)
+        evidence, error = pool.posterior().log_evidence
         return xr.Dataset(
-            {name: ("sample", column) for name, column in values.items()},
+            {name: ("sample", column) for name, column in target.values(samples).items()},
             attrs={
-                "warnings": {} if chains.converged else {"unconverged": advice},
-                "effective_samples": round(chains.effective_samples),
-                "steps": chains.steps,
+                "warnings": warnings,
+                "effective_samples": round(effective),
+                "steps": steps,
                 "evaluations": target.evaluations,
                 "log_evidence": evidence,
                 "log_evidence_error": error,
             },
         )
+
+    def _search(
+        self, target: Target, problem: Problem, pool: Pool, rng: np.random.Generator
+    ) -> Start:
+        if self._guide:
+            return guided_start(target, _guesses(self._guide, *problem)[0], pool, rng)
+        if self.start == "auto":
+            with suppress(lyakit.LyakitError):  # It has no network for this model.
+                guesses, warnings = _guesses(lyakit.load_fitter(USUAL_GUIDE), *problem)
+                if not warnings:
+                    return guided_start(target, guesses, pool, rng)
+        return STARTS.get(self.start, STARTS["anneal"])(target, self.walkers, rng)
 
 
 def _guesses(
@@ -88,12 +124,12 @@ def _guesses(
     model: lyakit.Model,
     priors: Mapping[str, lyakit.Prior],
     seed: int,
-) -> lyakit.Values:
-    """The guide's samples, of those parameters that it knows."""
+) -> tuple[lyakit.Values, Any]:
+    """The guide's samples, of those parameters that it knows, and any warnings about them."""
     model = model if guide.allows_igm(model.geometry) else model.without_igm()
     known = {name: priors[name] for name in ("z", *(p.name for p in model.parameters))}
     samples = guide.fit(spectra, model, known, seed)
-    return {name: samples[name].values for name in known}
+    return {name: samples[name].values for name in known}, samples.attrs.get("warnings")
 
 
 @lyakit.hookimpl

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from lyakit import Array
+from lyakit_mcmc.importance import effective_count, resample
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.proposals import Proposals
 from lyakit_mcmc.target import Target
@@ -49,18 +50,9 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
     return Mixture.fit(points, rng), Mixture.fit(stages[warm], rng), hot
 
 
-def resample(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Systematic resampling: the indices of `count` points."""
-    total = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return np.searchsorted(total / total[-1], (np.arange(count) + rng.random()) / count)
-
-
 def _next_beta(log_likelihood: Array, beta: float, particles: int) -> float:
-    relative = log_likelihood - log_likelihood.max()
-
     def surplus(log_step: float) -> float:
-        weights = np.exp(np.exp(log_step) * relative)
-        return float(weights.sum() ** 2 / (weights**2).sum() - KEPT_SHARE * particles)
+        return effective_count(np.exp(log_step) * log_likelihood) - KEPT_SHARE * particles
 
     largest = np.log(1 - beta)
     if surplus(largest) >= 0:

@@ -8,7 +8,6 @@ import numpy as np
 from lyakit import Array
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.proposals import Proposals
-from lyakit_mcmc.starts import Start
 from lyakit_mcmc.target import Target
 
 BLOCK = 20
@@ -16,7 +15,6 @@ BURN_IN = 0.35
 JUMP_SHARE_TIMES_DIMENSIONS = 3.0
 """Jumps succeed less often the more parameters there are."""
 ARCHIVE = 2000
-STORED_PER_EFFECTIVE = 8
 MAX_DRIFT = 0.1
 """Standard deviations by which the two halves of the chains may differ, beyond noise."""
 
@@ -30,20 +28,28 @@ class Chains(NamedTuple):
 
 
 def sample(
-    target: Target, start: Start, wanted: float, max_steps: int, rng: np.random.Generator
+    target: Target,
+    walkers: Array,
+    first: Mixture,
+    wanted: float,
+    max_steps: int,
+    rng: np.random.Generator,
 ) -> Chains:
-    """Sample `target` until every parameter has `wanted` effective samples."""
+    """Sample `target` until every parameter has `wanted` effective samples.
+
+    The `first` proposals keep a share throughout: they may know of modes that no walker is in.
+    """
     import emcee
 
     def log_probability(points: Array) -> Array:
         log_gaussian, log_weight, log_likelihood = target.evaluate(points)
         return np.asarray(log_gaussian + log_weight + log_likelihood)
 
-    shape = start.walkers.shape
+    shape = walkers.shape
     jump_share = min(JUMP_SHARE_TIMES_DIMENSIONS / target.dimensions, 0.8)
     generator = np.random.RandomState(rng.integers(2**32))
-    state = emcee.State(start.walkers, random_state=generator.get_state())
-    mixtures, chain, steps = [start.mixture], np.empty((0, *shape)), 0
+    state = emcee.State(walkers, random_state=generator.get_state())
+    mixtures, chain, steps = [first], np.empty((0, *shape)), 0
     while True:
         move = emcee.moves.MHMove(
             partial(_propose, [Proposals(m, jump_share, rng) for m in mixtures])
@@ -56,25 +62,19 @@ def sample(
         kept = chain[int(BURN_IN * len(chain)) :]
         points = kept.reshape(-1, target.dimensions)
         effective, drift = diagnose(kept)
-        converged = effective >= max(wanted, 3 * len(start.walkers)) and drift < MAX_DRIFT
+        converged = effective >= max(wanted, 3 * len(walkers)) and drift < MAX_DRIFT
         if converged or steps >= max_steps:
-            samples = _some(points, max(int(STORED_PER_EFFECTIVE * wanted), ARCHIVE), rng)
-            return Chains(
-                samples,
-                effective,
-                converged,
-                steps,
-                mixtures[0].blended(mixtures[-1], 0.5),
-            )
+            mixture = mixtures[0].blended(mixtures[-1], 0.5)
+            return Chains(points, effective, converged, steps, mixture)
         # A mixture fitted to a walker's own past would pull it out of the tails. So each half of
         # the walkers learns from the other.
-        if steps >= start.trusted_steps:
+        if steps >= 2 * BLOCK:
             halves = (
                 half.reshape(-1, target.dimensions) for half in np.array_split(kept, 2, axis=1)
             )
             most = int(np.clip(len(kept) // 15, 4, 20))
             fitted = [Mixture.fit(_some(half, 2 * ARCHIVE, rng), rng, most=most) for half in halves]
-            mixtures = [mixture.blended(start.mixture, 0.3) for mixture in fitted[::-1]]
+            mixtures = [mixture.blended(first, 0.3) for mixture in fitted[::-1]]
 
 
 def _propose(

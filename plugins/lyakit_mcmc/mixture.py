@@ -11,7 +11,6 @@ from lyakit import Array
 DEGREES_OF_FREEDOM = 8
 """Tails heavier than the target's keep an independence sampler from sticking."""
 ITERATIONS = 6
-POINTS_PER_UNKNOWN = 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,12 @@ class Mixture:
     """Its inverse."""
 
     @classmethod
+    def standard(cls, dimensions: int) -> "Mixture":
+        """About a unit Gaussian."""
+        identity = np.eye(dimensions)[None]
+        return cls(np.ones(1), np.zeros((1, dimensions)), identity, identity).widened(0.9)
+
+    @classmethod
     def fit(
         cls, points: Array, rng: np.random.Generator, weights: Array | None = None, most: int = 14
     ) -> "Mixture":
@@ -31,9 +36,7 @@ class Mixture:
         weights = np.ones(len(points)) if weights is None else weights
         weights = weights * weights.sum() / (weights @ weights)
         unknowns = points.shape[1] * (points.shape[1] + 3) / 2
-        components = int(
-            np.clip(weights.sum() // max(POINTS_PER_UNKNOWN * unknowns, 40), min(2, most), most)
-        )
+        components = int(np.clip(weights.sum() // max(unknowns, 40), min(2, most), most))
         spread = np.average((points - weights @ points / weights.sum()) ** 2, 0, weights)
         scaled = points / (np.sqrt(spread) + 1e-12)
         distances: list[Array] = []
@@ -69,6 +72,9 @@ class Mixture:
             np.concatenate([self.factors, other.factors]),
             np.concatenate([self.whitening, other.whitening]),
         )
+
+    def widened(self, factor: float) -> "Mixture":
+        return Mixture(self.weights, self.means, self.factors * factor, self.whitening / factor)
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The log density, (n,), and each component's share of it, (components, n)."""

@@ -10,10 +10,13 @@ from lyakit import Array
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.target import Target
 
-CLIMBERS = (160, 160, 120, 120, 80, 80, 60, 40, 40, 24, 24, 24, 16, 16, 16)
+THOROUGH_CLIMB = (160, 160, 120, 120, 80, 80, 60, 40, 40, 24, 24, 24, 16, 16, 16)
+BRIEF_CLIMB = (64, 48, 32, 24, 16, 12, 12, 8)
 """How many go on at each iteration: the highest, and not two on the same peak."""
-MAX_PEAKS = 10
-SAME_PEAK = 4.0
+DAMPINGS = np.array([0.002, 0.04, 0.6])
+"""Tried together at each iteration, since the slopes cost more than the trials."""
+MAX_PEAKS = 16
+SAME_PEAK = 3.0
 """Standard deviations within which two points are on one peak."""
 DEEPEST = 12.0
 """Peaks lower than the highest by this much in log posterior are dropped."""
@@ -21,17 +24,16 @@ LONGEST_STEP = 1.0
 WIDENING = 1.3
 
 
-def find_peaks(target: Target, points: Array) -> Mixture:
+def find_peaks(target: Target, points: Array, climbers: tuple[int, ...]) -> Mixture:
     """A mixture with a component on each distinct peak reached from `points`, highest first."""
     identity = np.eye(target.dimensions)
-    damping = np.full(len(points), 0.03)
     widths = np.full(points.shape, 0.03)
     residuals = target.residuals(points)
 
     def cost(points: Array, residuals: Array) -> Array:
-        return np.asarray(((residuals**2).sum(axis=1) + (points**2).sum(axis=1)) / 2)
+        return np.asarray(((residuals**2).sum(axis=-1) + (points**2).sum(axis=-1)) / 2)
 
-    for count in CLIMBERS:
+    for count in climbers:
         deltas = np.clip(0.3 * widths, 3e-4, 0.05)
         shifted = (points[:, None] + deltas[..., None] * identity).reshape(-1, target.dimensions)
         moved = target.residuals(shifted).reshape(*points.shape, -1)
@@ -39,19 +41,20 @@ def find_peaks(target: Target, points: Array) -> Mixture:
         curvature = slopes @ slopes.transpose(0, 2, 1) + identity
         gradient = slopes @ residuals[..., None] + points[..., None]
         diagonal = np.diagonal(curvature, axis1=1, axis2=2)
-        damped = curvature + damping[:, None, None] * diagonal[..., None] * identity
-        step = -np.linalg.solve(damped, gradient)[..., 0]
-        trial = points + step / np.maximum(abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
-        tried = target.residuals(trial)
-        better = cost(trial, tried) < cost(points, residuals)
-        points = np.where(better[:, None], trial, points)
-        residuals = np.where(better[:, None], tried, residuals)
-        damping = np.where(better, damping / 8, damping * 8)
+        damped = curvature + (DAMPINGS[:, None, None] * diagonal)[..., None] * identity
+        steps = -np.linalg.solve(damped, gradient)[..., 0]
+        trials = points + steps / np.maximum(
+            abs(steps).max(axis=2, keepdims=True) / LONGEST_STEP, 1
+        )
+        tried = target.residuals(trials.reshape(-1, target.dimensions)).reshape(
+            *trials.shape[:2], -1
+        )
+        trials, tried = np.concatenate([trials, [points]]), np.concatenate([tried, [residuals]])
+        best = cost(trials, tried).argmin(axis=0), np.arange(len(points))
+        points, residuals = trials[best], tried[best]
 
         kept = _distinct(points, curvature, cost(points, residuals))[:count]
-        points, residuals, damping, curvature = (
-            a[kept] for a in (points, residuals, damping, curvature)
-        )
+        points, residuals, curvature = points[kept], residuals[kept], curvature[kept]
         widths = diagonal[kept] ** -0.5
 
     costs = cost(points, residuals)

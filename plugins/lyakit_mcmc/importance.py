@@ -1,0 +1,143 @@
+"""Adaptive importance sampling: draw from a mixture, weigh the draws, and fit a better mixture.
+
+To learn, every draw counts as drawn from all the mixtures together (Cornuet et al. 2012). Those
+weights flatter the tails, because later mixtures were fitted to the same draws. So the answer
+weighs each draw against its own mixture alone, which has no such bias.
+"""
+
+from itertools import chain, repeat
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lyakit import Array
+from lyakit_mcmc.mixture import Mixture
+from lyakit_mcmc.target import Target
+
+LEARNT_PER_PARAMETER = 20
+"""Effective draws that a mixture is fitted to, at the least."""
+HEAVIEST, MOST_COMPONENTS = 8, 12
+"""So many of the heaviest draws weigh alike, so that no lucky one takes a whole mixture."""
+POINTS_PER_PARAMETER = 200
+ROUND, GROWTH = 640, 1 / 6
+"""The draws in a round: this many, or this share of all so far."""
+FINAL = 1.0
+WARM_ROUNDS = (0.3, 0.5)
+DEFENSIVE_SHARE = 0.15
+TRUNCATION = 0.3
+"""No weight exceeds the total over n to this power (after Ionides 2008)."""
+
+
+class Weighted(NamedTuple):
+    """Draws from the posterior. Their weights add up to the evidence."""
+
+    points: Array
+    log_weights: Array
+
+    @property
+    def effective(self) -> float:
+        return effective_count(self.log_weights)
+
+    @property
+    def log_evidence(self) -> tuple[float, float]:
+        """ln Z, up to a constant of the data, and its standard error."""
+        variance = max(1 / self.effective - 1 / len(self.points), 0)
+        return float(logsumexp(self.log_weights)), float(np.sqrt(variance))
+
+    def resampled(self, count: int, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.permutation(self.points[resample(self.log_weights, count, rng)]))
+
+
+class Pool:
+    """Every draw so far."""
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._target, self._rng = target, rng
+        self._rounds: list[tuple[Mixture, int]] = []
+        self.points = np.empty((0, target.dimensions))
+        self._prior = self._likelihood = self._own = self._pooled = np.empty(0)
+
+    def draw(self, mixture: Mixture, count: int) -> None:
+        """Add a round."""
+        points = mixture.draw(count, self._rng)
+        log_gaussian, log_weight, log_likelihood = self._target.evaluate(points)
+        log_prior = log_gaussian - self._target.dimensions / 2 * np.log(2 * np.pi) + log_weight
+        self.points = np.concatenate([self.points, points])
+        density = mixture.evaluate(self.points)[0]
+        earlier = [each.evaluate(points)[0] + np.log(n) for each, n in self._rounds]
+        earlier = [self._pooled, np.logaddexp.reduce([np.full(count, -np.inf), *earlier])]
+        self._pooled = np.logaddexp(np.concatenate(earlier), density + np.log(count))
+        self._own = np.append(self._own, density[-count:])
+        self._prior = np.append(self._prior, log_prior)
+        self._likelihood = np.append(self._likelihood, log_likelihood)
+        self._rounds.append((mixture, count))
+
+    def adapt(self, mixture: Mixture, wide: Mixture, wanted: float, most_draws: int) -> Mixture:
+        """Add rounds until they are worth `wanted` samples, and return the last one's mixture.
+
+        A share of each is drawn from `wide`, so that a mode which was passed over is tried again.
+        """
+        self.draw(mixture, ROUND)
+        # At first the aim is a warmer posterior, in which minor modes are easier to come upon.
+        for beta in chain(WARM_ROUNDS, repeat(FINAL)):
+            log_weights = self._pooled_weights(beta)
+            # Weights that few draws would carry are flattened, so the mixture gets there in steps.
+            while effective_count(log_weights) < self._enough:
+                log_weights *= 0.8
+            mixture = self._fitted(log_weights)
+            if beta < FINAL:
+                wide = wide.blended(mixture, 0.5)
+            mixture = mixture.blended(wide, DEFENSIVE_SHARE)
+            self.draw(mixture, max(ROUND, round(GROWTH * len(self.points))))
+            if len(self.points) >= most_draws or self.posterior().effective >= wanted:
+                break
+        return mixture
+
+    def posterior(self) -> Weighted:
+        """The latest rounds, as many as are worth most together."""
+        log_ratios, choices = self._prior + self._likelihood - self._own, []
+        for count in np.cumsum([count for _, count in self._rounds[::-1]]).tolist():
+            log_weights = log_ratios[-count:] - np.log(count)
+            most = log_weights.max()
+            ceiling = most + np.log(np.exp(log_weights - most).sum()) - TRUNCATION * np.log(count)
+            choices.append(Weighted(self.points[-count:], np.minimum(log_weights, ceiling)))
+        return max(choices, key=lambda choice: choice.effective)
+
+    def warm_mixture(self) -> Mixture:
+        """Fitted to the posterior at the lowest temperature that the draws can describe."""
+        return self._fitted(self._pooled_weights(self._coldest()))
+
+    def likeliest(self, count: int) -> Array:
+        """The draws of highest likelihood."""
+        return self.points[np.argsort(self._likelihood)[-count:]]
+
+    @property
+    def _enough(self) -> float:
+        return min(LEARNT_PER_PARAMETER * self._target.dimensions, len(self.points) / 4)
+
+    def _coldest(self) -> float:
+        for beta in 0.75 ** np.arange(80):
+            if effective_count(self._pooled_weights(beta)) >= self._enough:
+                break
+        return float(beta)
+
+    def _pooled_weights(self, beta: float) -> Array:
+        return np.asarray(self._prior + beta * self._likelihood - self._pooled)
+
+    def _fitted(self, log_weights: Array) -> Mixture:
+        matter = np.argsort(log_weights)[-POINTS_PER_PARAMETER * max(self._target.dimensions, 6) :]
+        weights = np.exp(np.minimum(log_weights[matter] - log_weights[matter[-HEAVIEST]], 0))
+        return Mixture.fit(self.points[matter], self._rng, weights, MOST_COMPONENTS)
+
+
+def effective_count(log_weights: Array) -> float:
+    """How many independent samples weighted draws are worth (Kish 1965)."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def resample(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling: the indices of `count` points."""
+    total = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return np.searchsorted(total / total[-1], (np.arange(count) + rng.random()) / count)
