@@ -26,6 +26,7 @@ def fresh_run(geometry, values, rng, seconds, **source):
             geometry, photons=photons, seed=rng.integers(2**31), workers=1, **values, **source
         )
 
+    run(1)  # The tables for a new temperature take longer than the pilot.
     pilot, spent = timed(run, 4000)
     if pilot["f_esc"] <= LEAST_F_ESC:
         return None

@@ -44,7 +44,7 @@ class Mcmc(lyakit.Fitter):
     def __init__(
         self,
         start: str | lyakit.Fitter = "auto",
-        walkers: int = 128,
+        walkers: int = 160,
         effective_samples: int = 500,
         max_steps: int = 3000,
     ) -> None:

@@ -14,6 +14,7 @@ BLOCK = 20
 BURN_IN = 0.35
 JUMP_SHARE_TIMES_DIMENSIONS = 3.0
 """Jumps succeed less often the more parameters there are."""
+FIRST_SHARE = 0.15
 ARCHIVE = 2000
 MAX_DRIFT = 0.1
 """Standard deviations by which the two halves of the chains may differ, beyond noise."""
@@ -74,7 +75,7 @@ def sample(
             )
             most = int(np.clip(len(kept) // 15, 4, 20))
             fitted = [Mixture.fit(_some(half, 2 * ARCHIVE, rng), rng, most=most) for half in halves]
-            mixtures = [mixture.blended(first, 0.3) for mixture in fitted[::-1]]
+            mixtures = [mixture.blended(first, FIRST_SHARE) for mixture in fitted[::-1]]
 
 
 def _propose(

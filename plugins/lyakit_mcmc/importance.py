@@ -22,8 +22,8 @@ HEAVIEST, MOST_COMPONENTS = 8, 12
 POINTS_PER_PARAMETER = 200
 ROUND, GROWTH = 640, 1 / 6
 """The draws in a round: this many, or this share of all so far."""
-FINAL = 1.0
 WARM_ROUNDS = (0.3, 0.5)
+"""The powers of the likelihood at which the first rounds aim."""
 DEFENSIVE_SHARE = 0.15
 TRUNCATION = 0.3
 """No weight exceeds the total over n to this power (after Ionides 2008)."""
@@ -80,13 +80,13 @@ class Pool:
         """
         self.draw(mixture, ROUND)
         # At first the aim is a warmer posterior, in which minor modes are easier to come upon.
-        for beta in chain(WARM_ROUNDS, repeat(FINAL)):
+        for beta in chain(WARM_ROUNDS, repeat(1.0)):
             log_weights = self._pooled_weights(beta)
             # Weights that few draws would carry are flattened, so the mixture gets there in steps.
             while effective_count(log_weights) < self._enough:
                 log_weights *= 0.8
             mixture = self._fitted(log_weights)
-            if beta < FINAL:
+            if beta < 1.0:
                 wide = wide.blended(mixture, 0.5)
             mixture = mixture.blended(wide, DEFENSIVE_SHARE)
             self.draw(mixture, max(ROUND, round(GROWTH * len(self.points))))

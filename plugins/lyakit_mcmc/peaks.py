@@ -10,8 +10,8 @@ from lyakit import Array
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.target import Target
 
-THOROUGH_CLIMB = (160, 160, 120, 120, 80, 80, 60, 40, 40, 24, 24, 24, 16, 16, 16)
-BRIEF_CLIMB = (64, 48, 32, 24, 16, 12, 12, 8)
+THOROUGH_CLIMB = (160, 160, 120, 120, 80, 60, 40, 24, 24, 16, 16, 16)
+BRIEF_CLIMB = (96, 96, 72, 48, 32, 16, 12)
 """How many go on at each iteration: the highest, and not two on the same peak."""
 DAMPINGS = np.array([0.002, 0.04, 0.6])
 """Tried together at each iteration, since the slopes cost more than the trials."""

@@ -7,7 +7,7 @@ import numpy as np
 from lyakit import Array
 from lyakit_mcmc.mixture import Mixture
 
-SMALLEST_STEP = 0.3
+SMALLEST_STEP = 0.2
 
 
 @dataclass(frozen=True)
