@@ -4,11 +4,13 @@ import argparse
 import subprocess
 import sys
 
-GEOMETRIES = ("thin-shell", "galactic-wind", "bicone", "bicone-side")
+GEOMETRIES = ("thin-shell", "galactic-wind", "bicone", "bicone-side", "turbulent-shell", "clumpy")
 ON_GALAXIES = ("galaxies", "misfit", "distant", "escape", "agreement", "finder", "measurements")
 ON_MOCKS = ("networks", "mocks", "igm", "noise", "samplers", "robustness", "surveys", "engine")
+OTHER_MOCKS = ("--geometry", "clumpy"), ("--start", "pso"), ("--start", "uniform")
 COMMANDS = [
-    *([name] for name in ("speed", "batches", *ON_GALAXIES, *ON_MOCKS)),
+    *([name] for name in ("speed", "batches", "geometries", *ON_GALAXIES, *ON_MOCKS)),
+    *(["mocks", option, value] for option, value in OTHER_MOCKS),
     *([name, geometry] for name in ("redshifts", "emulator") for geometry in GEOMETRIES),
 ]
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import xarray as xr
@@ -10,6 +11,7 @@ import xarray as xr
 import lyakit
 from benchmarks import lasd
 from benchmarks.common import Report, timed, zelda_seconds
+from benchmarks.distant import real_emitters
 from benchmarks.processes import measured
 from lyakit._support.parallel import single_threaded
 from lyakit.inference.plan import FitPlan, Known
@@ -70,6 +72,11 @@ def main():
         report("A process that fits with all three networks: MB", memory, at_most=300)
         estimator_rates(report)
 
+        distant = [
+            (lyakit.read_spectrum(r["file"], resolution=r["resolution"]), r["z"])
+            for r in real_emitters()
+        ]
+        behind_igm = []
         whole = {method: [] for method in ("mcmc", "mc-dnn", "npe", "dnn")}
         sampling, peer = {"mc-dnn": [], "npe": []}, []
         for turn in range(ROUNDS):
@@ -79,15 +86,30 @@ def main():
                 seconds += fit_seconds(method, rows, spectra)
             for method, seconds in sampling.items():
                 seconds += sampling_seconds(method, rows, spectra)
+            for spectrum, z in distant[turn::ROUNDS]:
+                with suppress(lyakit.NoLineError):
+                    behind_igm.append(timed(lyakit.fit, spectrum, z, seed=1)[1])
             peer += zelda_seconds(rows) or []
         for method, seconds in whole.items():
             report(f"{method}: median CPU ms of a whole fit of a galaxy", 1e3 * np.median(seconds))
         for method, seconds in sampling.items():
             report(f"{method}: of its samples alone, in a batch", 1e3 * np.median(seconds))
+        report(
+            f"mcmc, {len(behind_igm)} galaxies with the IGM: median CPU ms",
+            1e3 * np.median(behind_igm),
+        )
+        for label, seconds in (("nearby", whole["mcmc"]), ("with the IGM", behind_igm)):
+            report(
+                f"  the slowest fit over the median, {label}",
+                max(seconds) / np.median(seconds),
+                None,
+                5,
+            )
         if peer:
             theirs = np.median(peer)
             report("zELDA's 1000 perturbations: median CPU ms", 1e3 * theirs)
-            report("  a whole mcmc fit over that", np.median(whole["mcmc"]) / theirs, at_most=2)
+            report("  a whole mcmc fit over that", np.median(whole["mcmc"]) / theirs, at_most=1)
+            report("  the same with the IGM", np.median(behind_igm) / theirs, at_most=2.5)
             report("  that over a whole mc-dnn fit", theirs / np.median(whole["mc-dnn"]))
             report("  that over mc-dnn's samples", theirs / np.median(sampling["mc-dnn"]), 8)
             report("  that over npe's samples", theirs / np.median(sampling["npe"]), 200)

@@ -14,8 +14,8 @@ GAS = ["z", "v_exp", "log_nh", "tau_a", "ew_in", "sigma_in"]
 
 
 def test_mcmc_intervals_hold_the_truth():
-    jobs = [(job, "anneal") for job in islice(mocks.prior_mocks(), 120)]
-    inside = [row for row, _ in in_parallel(lambda job: mocks.coverage_of(*job), jobs, "Mocks")]
+    jobs = list(islice(mocks.prior_mocks(), 120))
+    inside = [row for row, _ in in_parallel(mocks.coverage_of, jobs, "Mocks")]
     at_68, at_95 = np.mean([list(row.values()) for row in inside], axis=(0, 1))
     assert at_68 == pytest.approx(0.68, abs=0.07)
     assert at_95 == pytest.approx(0.95, abs=0.04)

@@ -30,6 +30,7 @@ class Clumpy(lyakit.EmulatedGeometry):
     mirrored = "v_exp"
     emulator_file = DATA / "clumpy.nc"
     recipe_file = DATA / "clumpy.toml"
+    calibration = DATA / "calibration.json"
 
     def gas(self, values: lyakit.Values) -> lyakit.Gas:
         return lyakit.Gas(

@@ -33,7 +33,7 @@ class TurbulentShell(ThinShell):
     )
     emulator_file = DATA / "turbulent_shell.nc"
     recipe_file = DATA / "turbulent_shell.toml"
-    calibration = None
+    calibration = DATA / "turbulent_calibration.json"
 
     def gas(self, values: lyakit.Values) -> lyakit.Gas:
         temperature = lyakit.temperature_from_doppler_b(values["doppler_b"])
