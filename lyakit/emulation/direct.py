@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from math import exp
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 from scipy.special import dawsn
 
 from lyakit._support.arrays import Array, bin_edges, running_total
@@ -84,7 +84,7 @@ class DirectLight:
         """exp(-f_cov p), where p is the chance that a clump on the ray stops the photon."""
         column, speed = (x[0] for x in _layers(gas, 1))
         reach = abs(self.edges).max() * KMS_PER_ANGSTROM + abs(speed).max() + 6 * clumps.sigma
-        size = fft.next_fast_len(int(2 * reach / CLUMP_STEP) + 2, real=True)
+        size = 1024 * (int(2 * reach / CLUMP_STEP / 1024) + 1)
         velocity = (np.arange(size) - size // 2) * CLUMP_STEP
         x = velocity / atomic.thermal_velocity(gas.temperature)
         hydrogen = _voigt(atomic.damping(gas.temperature), x).astype(float)

@@ -19,7 +19,7 @@ CLUMP_BITS = 1
 """A clump is uniform and still, so it needs few cells."""
 
 # A jump is allowed only where the medium is nearly uniform over the skipped walk.
-ROOM_PER_DISPLACEMENT = 3.0
+ROOM_PER_DISPLACEMENT = 2.4
 MAX_TILT = 0.2
 MAX_SKIPPED_DUST_DEPTH = 0.5
 ROOM_BITS = 3

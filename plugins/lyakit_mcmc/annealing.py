@@ -1,7 +1,6 @@
 """Sequential Monte Carlo from the prior to the posterior (Del Moral, Doucet & Jasra 2006)."""
 
 import numpy as np
-from scipy.optimize import brentq
 
 from lyakit import Array
 from lyakit_mcmc.importance import effective_count, resample
@@ -51,6 +50,8 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
 
 
 def _next_beta(log_likelihood: Array, beta: float, particles: int) -> float:
+    from scipy.optimize import brentq  # Slow to import, and most fits never anneal.
+
     def surplus(log_step: float) -> float:
         return effective_count(np.exp(log_step) * log_likelihood) - KEPT_SHARE * particles
 
