@@ -76,6 +76,8 @@ from .studies.benchmarks import benchmark as benchmark
 from .studies.comparisons import compare as compare
 from .studies.diagnosis import diagnose as diagnose
 from .studies.estimator_training import train_estimator as train_estimator
+from .studies.populations import Population as Population
+from .studies.populations import fit_population as fit_population
 from .studies.stacks import stack_spectra as stack_spectra
 from .survey.clustering import convergence_scales as convergence_scales
 from .survey.clustering import correlation_function as correlation_function
