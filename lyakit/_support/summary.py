@@ -62,9 +62,15 @@ def as_limit(entry: Mapping[str, Any]) -> str:
 
 
 def shown_entries(summary: Mapping[str, Any], nuisance: bool = False) -> dict[str, Any]:
-    """Those of a result's `to_dict()` that a table shows, with or without its `nuisance` rows."""
+    """Those of a result's `to_dict()` that a table shows, with or without its `nuisance` rows.
+
+    Those of any `bins` follow."""
     at_issue = "z" if "z_tension" in summary["warnings"] else None
-    entries = summary["parameters"].items()
+    entries = list(summary["parameters"].items())
+    for part in summary.get("bins", ()):
+        about = {"description": f"{part['count']} galaxies"}
+        entries += [(f"{n}, {part['label']}", x | about) for n, x in part["parameters"].items()]
+    entries = [(name, entry) for name, entry in entries if not entry.get("assumed")]
     return {n: entry for n, entry in entries if nuisance or not entry["nuisance"] or n == at_issue}
 
 
@@ -82,9 +88,9 @@ def table_rows(entries: Mapping[str, Any]) -> list[tuple[str, ...]]:
 
 
 def format_heading(summary: Mapping[str, Any]) -> str:
-    """What was fitted and how well; nothing if there was no fit."""
+    """What was fitted and how well. A result that is no fit may have a `heading` of its own."""
     if "chi2_red" not in summary:
-        return ""
+        return str(summary.get("heading", ""))
     quality = f"reduced χ² {summary['chi2_red']:.2f}, KS {summary['ks']:.3f}"
     diagnostics = summary["diagnostics"]
     if misfit := diagnostics.get("misfit"):
@@ -97,7 +103,7 @@ def format_summary(summary: Mapping[str, Any], nuisance: bool = False) -> str:
     """The readable form of a result's `to_dict()`, with or without its `nuisance` rows."""
     entries, heading = shown_entries(summary, nuisance), format_heading(summary)
     lines = [heading, ""] * bool(heading) + format_rows(table_rows(entries), "<>>><<")
-    hidden = [name for name in summary["parameters"] if name not in entries]
+    hidden = [n for n, x in summary["parameters"].items() if x["nuisance"] and n not in entries]
     left_out = [f"Not shown, unless --nuisance is given: {', '.join(hidden)}."] if hidden else []
     remarks = format_remarks({**summary, "notes": [*left_out, *summary["notes"]]})
     return "\n".join([*lines, "", *remarks]).rstrip()

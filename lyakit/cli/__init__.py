@@ -6,7 +6,7 @@ import typer
 
 import lyakit
 from lyakit._support.errors import LyakitError
-from lyakit.cli import fitting, learning, listings, measuring, modelling, studies
+from lyakit.cli import fitting, learning, listings, measuring, modelling, populations, studies
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +23,7 @@ for command in (
     fitting.rank,
     studies.batch,
     measuring.stack,
+    populations.population,
     studies.compare,
     studies.benchmark,
     studies.survey,

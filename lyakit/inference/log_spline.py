@@ -1,0 +1,113 @@
+"""Smooth densities on the unit interval, one for each of many sets of samples.
+
+The log of each is a parabola plus straight pieces that join at quantiles of the samples, fitted by
+maximum likelihood (a log-spline: Kooperberg & Stone 1991). Unlike a kernel estimate it keeps the
+samples' mean and variance, and it does not sag at the ends of the interval, where limits lie.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lyakit._support.arrays import Array, sorted_quantiles
+
+ANCHORS, NODES_BETWEEN = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1), 6
+"""Integrals use so many nodes between each of these quantiles, and beyond the outer two."""
+MARGIN = 2.0
+"""Standard deviations beyond the outermost samples. From there on, the density is a Gaussian."""
+NARROWEST = 1e-9
+FREEDOM, BEND = 10.0, 2.0
+"""The σ of Gaussian priors on the parabola's coefficients and on each bend, which steady the fit
+to a few samples."""
+MOST_STEPS, CONVERGED = 60, 1e-7
+
+
+class LogSplines(NamedTuple):
+    """n densities, in t = (u - `centre`) / `width`.
+
+    Attributes:
+        centre, width, level: (n, 1); `level` is the log of what normalises each.
+        knots: (n, j) and ends: (n, 2), in t.
+        coefficients: (n, 2 + j), of t, t² and each |t - knot|.
+    """
+
+    centre: Array
+    width: Array
+    knots: Array
+    ends: Array
+    coefficients: Array
+    level: Array
+
+    @classmethod
+    def fit(cls, samples: Array, knots: int) -> "LogSplines":
+        """To `samples`, (n, k), between 0 and 1."""
+        centre = samples.mean(axis=1, keepdims=True)
+        width = np.maximum(samples.std(axis=1, keepdims=True), NARROWEST)
+        t = np.sort((samples - centre) / width)
+        first = np.maximum(t[:, :1] - MARGIN, -centre / width)
+        last = np.minimum(t[:, -1:] + MARGIN, (1 - centre) / width)
+        anchors = np.hstack([first, sorted_quantiles(t, ANCHORS), last])
+        gaps = np.diff(anchors)[..., None] / NODES_BETWEEN
+        nodes = (anchors[:, :-1, None] + gaps * (np.arange(NODES_BETWEEN) + 0.5)).reshape(
+            len(t), -1
+        )
+        log_gaps = np.log(np.maximum(gaps[..., 0], 1e-300)).repeat(NODES_BETWEEN, axis=1)
+        joins = sorted_quantiles(t, (np.arange(knots) + 0.5) / knots)
+        stiffness = np.array([FREEDOM, FREEDOM, *[BEND] * knots]) ** -2 / t.shape[1]
+        wanted, basis = _basis(t, joins).mean(axis=2), _basis(nodes, joins)
+        coefficients, level = _maximise(wanted, basis, log_gaps, stiffness)
+        ends = np.hstack([first, last])
+        return cls(centre, width, joins, ends, coefficients, level[:, None] + np.log(width))
+
+    def rows(self, rows: Array) -> "LogSplines":
+        return LogSplines(*(array[rows] for array in self))
+
+    def log_density(self, u: Array) -> Array:
+        """At `u`, (n, m), per unit of u."""
+        t = (u - self.centre) / self.width
+        within = np.clip(t, self.ends[:, :1], self.ends[:, 1:])
+        spline = (self.coefficients[:, None] @ _basis(within, self.knots))[:, 0]
+        return np.asarray(spline - (t**2 - within**2) / 2 - self.level)
+
+
+def _basis(t: Array, knots: Array) -> Array:
+    """(n, 2 + j, m), from `t`, (n, m)."""
+    t = t[:, None]
+    return np.concatenate([t, t**2, abs(t - knots[..., None])], axis=1)
+
+
+def _maximise(
+    wanted: Array, basis: Array, log_gaps: Array, stiffness: Array
+) -> tuple[Array, Array]:
+    """The coefficients that give the `basis` its `wanted` means, and the log of each integral.
+
+    The likelihood is concave, so Newton's method finds them if a step that fails is halved. SciPy
+    would take the n problems one at a time, at a hundred times the cost.
+    """
+
+    def judged(rows: Array, trial: Array) -> tuple[Array, Array, Array]:
+        logs = (trial[:, None] @ basis[rows])[:, 0] + log_gaps[rows]
+        level = logsumexp(logs, axis=1)
+        score = ((wanted[rows] - stiffness * trial / 2) * trial).sum(axis=1) - level
+        return score, level, np.exp(logs - level[:, None])
+
+    rows, coefficients, reach = np.arange(len(wanted)), np.zeros_like(wanted), np.ones(len(wanted))
+    coefficients[:, 1] = -0.25
+    score, level, weights = judged(rows, coefficients)
+    for _ in range(MOST_STEPS):
+        means = basis[rows] @ weights[rows, :, None]
+        centred = basis[rows] - means
+        curvature = (centred * weights[rows, None]) @ centred.swapaxes(1, 2) + np.diag(stiffness)
+        slope = wanted[rows] - means[..., 0] - stiffness * coefficients[rows]
+        step = np.linalg.solve(curvature, slope[..., None])[..., 0]
+        is_open = (step * slope).sum(axis=1) > CONVERGED
+        if not (rows := rows[is_open]).size:
+            break
+        trial = coefficients[rows] + reach[rows, None] * step[is_open]
+        outcome = judged(rows, trial)
+        is_better = outcome[0] > score[rows]
+        for kept, new in zip((coefficients, score, level, weights), (trial, *outcome), strict=True):
+            kept[rows[is_better]] = new[is_better]
+        reach[rows] = np.where(is_better, np.minimum(2 * reach[rows], 1), reach[rows] / 2)
+    return coefficients, level

@@ -1,0 +1,133 @@
+"""The figure of a population: its galaxies, and what they say together."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lyakit._support.arrays import Array
+from lyakit._support.storage import PathLike
+from lyakit.inference.population_shape import Shape
+from lyakit.plots.figures import (
+    BLUE,
+    COLUMN,
+    GREY,
+    MOST_BARS,
+    DisplayableFigure,
+    add_caption,
+    finished,
+    literal,
+    unit_label,
+    with_unit,
+)
+
+if TYPE_CHECKING:
+    from lyakit.studies.population_result import Population
+
+LOOKS: dict[str, dict[str, Any]] = {
+    "measured": {"marker": "o"},
+    "upper_limit": {"marker": "v"},
+    "lower_limit": {"marker": "^"},
+    "prior": {"marker": "o", "fillstyle": "none"},
+}
+CURVES = 400
+"""So many of the posterior's samples make the band."""
+
+
+def plot_population(found: "Population", path: PathLike | None = None, title: str = "") -> Figure:
+    """Limits are arrowheads, and values that are only their prior are open symbols."""
+    figure = DisplayableFigure(COLUMN, layout="constrained")
+    label = with_unit(found.parameter, found.galaxies["p50"].attrs["units"])
+    if found.bins:
+        _binned(figure, found, label)
+    elif found.shared:
+        _shared(figure, found, label)
+    else:
+        _whole(figure, found, label)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    add_caption(figure, title, found.flags, f"{found.galaxies.sizes['galaxy']} galaxies")
+    return finished(figure, path)
+
+
+def _whole(figure: Figure, found: "Population", label: str) -> None:
+    """The share of the population below each value, beside the galaxies in order."""
+    axes, shape = figure.subplots(), Shape(**found.shape)
+    _ranked(axes, found)
+    centre, width = (found.posterior[name].values[:CURVES, None] for name in ("centre", "width"))
+    reach = 3 * np.median(width)
+    ends = np.clip(np.quantile(centre, [0.02, 0.98]) + [-reach, reach], shape.low, shape.high)
+    y = np.linspace(*ends, 200)
+    low, middle, high = np.percentile(shape.below(y, centre, width), [16, 50, 84], axis=0)
+    axes.plot(shape.value_of(y), middle, color=BLUE, label="population", zorder=4)
+    band = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "zorder": 3}
+    axes.fill_between(shape.value_of(y), low, high, label="68% interval", **band)
+    axes.set(xlabel=label, ylabel="Share below", xscale="log" if shape.log else "linear")
+
+
+def _shared(figure: Figure, found: "Population", label: str) -> None:
+    above, below = figure.subplots(2, sharex=True)
+    samples = found.posterior["mean"].values
+    above.hist(samples, 30, density=True, color=BLUE, alpha=0.6, label="shared value")
+    above.set(ylabel="Posterior", yticks=[])
+    _ranked(below, found)
+    below.axvspan(*np.percentile(samples, [16, 84]), color=BLUE, alpha=0.3, linewidth=0, zorder=3)
+    below.set(xlabel=label, ylabel="Galaxies, in order", yticks=[])
+    below.set_xscale("log" if found.shape["log"] else "linear")
+
+
+def _ranked(axes: Axes, found: "Population") -> None:
+    ranks = found.galaxies["p50"].values.argsort().argsort()
+    _galaxies(axes, found, (ranks + 0.5) / ranks.size, sideways=True)
+
+
+def _galaxies(axes: Axes, found: "Population", place: Array, sideways: bool = False) -> None:
+    low, middle, high, kinds = (
+        found.galaxies[n].values for n in ("p16", "p50", "p84", "constraint")
+    )
+    is_few = middle.size <= MOST_BARS
+    style = {"color": GREY, "linestyle": "none", "rasterized": not is_few, "elinewidth": 0.4}
+    style |= {"markersize": 3, "alpha": 0.6} if is_few else {"markersize": 1, "alpha": 0.3}
+    for kind, look in LOOKS.items():
+        if (rows := (kinds == kind) & np.isfinite(place)).any():
+            bars = np.array([middle - low, high - middle])[:, rows] if is_few else None
+            at = (middle[rows], place[rows], None, bars)
+            at = at if sideways else (place[rows], middle[rows], bars, None)
+            axes.errorbar(*at, label=kind.replace("_", " "), **style | look)
+
+
+def _binned(figure: Figure, found: "Population", label: str) -> None:
+    """The mean of each bin among its galaxies, over the spread."""
+    panels = figure.subplots(2 - found.shared, sharex=True, squeeze=False)[:, 0]
+    bins, by, name = found.to_dict()["bins"], found.galaxies["by"], found.by or ""
+    if by.dtype.kind in "fiu":
+        place = by.values.astype(float)
+        panels[-1].set_xlabel(with_unit(name, by.attrs["units"]))
+    else:
+        texts = [part["label"].removeprefix(f"{name} = ") for part in bins]
+        places = {text: float(index) for index, text in enumerate(texts)}
+        place = np.array([places.get(text, np.nan) for text in by.values.tolist()])
+        place += np.linspace(-0.25, 0.25, place.size)
+        turned = {"rotation": 45, "ha": "right"} if sum(map(len, texts)) > 40 else {}
+        panels[-1].set_xticks(range(len(bins)), [literal(t[:24]) for t in texts], **turned)
+        panels[-1].set_xlabel(literal(name))
+    _galaxies(panels[0], found, place)
+    for axes, key in zip(panels, ("mean", "spread"), strict=False):
+        for index, part in enumerate(bins):
+            if entry := part["parameters"].get(key):
+                x = index if part["median"] is None else part["median"]
+                edges = [x if edge is None else edge for edge in part["edges"] or (x, x)]
+                _mark(axes, x, np.clip(edges, np.nanmin(place), np.nanmax(place)), entry)
+    panels[0].plot([], [], "s", color=BLUE, label="shared value" if found.shared else "population")
+    panels[0].set(ylabel=label, yscale="log" if found.shape["log"] else "linear")
+    if not found.shared:
+        unit = found.galaxies["p50"].attrs["units"]
+        panels[1].set_ylabel(f"Spread ({unit_label(unit)})" if unit else "Spread")
+        panels[1].set_ylim(bottom=0)
+
+
+def _mark(axes: Axes, x: float, edges: Array, entry: dict[str, Any]) -> None:
+    y, look = entry.get("limit", entry["p50"]), LOOKS[entry["constraint"]]
+    bar = None if "limit" in entry else [[y - entry["p16"]], [entry["p84"] - y]]
+    look = look | {"marker": "s"} if look["marker"] == "o" else look
+    axes.errorbar(x, y, bar, abs(edges - x)[:, None], color=BLUE, zorder=4, **look)

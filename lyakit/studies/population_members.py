@@ -1,0 +1,189 @@
+"""The galaxies of a stored batch that say something of one quantity, and what each says."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.special import ndtri
+
+from lyakit._support.arrays import Array, even_shares
+from lyakit._support.errors import LyakitError, unknown_name
+from lyakit._support.symbols import limited
+from lyakit.inference import migrations
+from lyakit.inference.galaxy_likelihoods import Likelihoods, Measured, Reweighted
+from lyakit.inference.observed import DETECTED
+from lyakit.inference.plan import Known
+from lyakit.model.priors import Fixed, Prior, rebuild_prior
+from lyakit.spectra.readers.catalogue import plain_name
+from lyakit.studies.records import PERCENTILES
+
+FEWEST_GALAXIES, FEWEST_SAMPLES, STAND_INS = 2, 16, 64
+"""With fewer samples, so many stand in for them, drawn from the stored percentiles."""
+VALUES_AT_ONCE, ROWS_AT_ONCE = 500_000, 1000
+FAILED, EXCLUDED = "failed in the batch", "have a flag that you excluded"
+
+
+class Members(NamedTuple):
+    """The n galaxies that count.
+
+    Attributes:
+        rows: (n,) their positions in the batch.
+        constraints: (n,) as in its table.
+        left_out: how many other rows there are, by the reason.
+        flags: how many of the n have each.
+        samples: how many are stored of each; None if the quantity has no prior to take out.
+    """
+
+    rows: Array
+    likelihoods: Likelihoods
+    constraints: Array
+    left_out: dict[str, int]
+    flags: dict[str, int]
+    samples: int | None
+
+
+def members_of(batch: xr.Dataset, name: str, exclude: Collection[str]) -> Members:
+    """Those with no flag in `exclude`."""
+    status = batch["status"].values
+    _check_name(batch, name, status)
+    marks = np.column_stack([_numbers(batch, f"{name}_p{p}") for p in PERCENTILES])
+    kinds = batch.get(f"{name}_constraint")
+    kinds = np.full(status.size, "measured", object) if kinds is None else kinds.values.copy()
+    # `measure` keeps a limit as a quantity of its own.
+    upper, lower = (_numbers(batch, f"{name}{end}_limit_p50") for end in ("", "_lower"))
+    has_value = np.isfinite(marks).all(axis=1)
+    is_fitted = "part" in batch[name].attrs and name != "z"
+    if not is_fitted:
+        lower = np.where(kinds == "lower_limit", _numbers(batch, f"{name}_limit"), lower)
+        lower[has_value & (name != "ew")] = np.nan
+    kinds[upper > 0], kinds[lower > 0] = "upper_limit", "lower_limit"
+    # A forced measurement says more than the limit that was made of it.
+    upper[has_value] = np.nan
+    limit = np.fmax(upper, lower)
+    marks[limit > 0] = limit[limit > 0, None]
+
+    flags = [text.split() for text in batch["flags"].values.tolist()]
+    reasons = {
+        FAILED: status != "ok",
+        EXCLUDED: np.array([not set(exclude).isdisjoint(own) for own in flags]),
+        f"have no {name}": ~has_value & ~(limit > 0),
+    }
+    if is_fitted:
+        priors = _priors(batch, name, has_value)
+        reasons[f"had {name} fixed"] = np.array([isinstance(prior, Fixed) for prior in priors])
+    elif name not in ("z", "z_sys") and not is_derived(batch, name):
+        reasons[f"have only a guess of {name}"] = kinds == "prior"
+    reason = np.select(list(reasons.values()), list(reasons), "")
+    rows, left_out = np.flatnonzero(reason == ""), Counter(reason[reason != ""].tolist())
+    if rows.size < FEWEST_GALAXIES:
+        why = "".join(f" {count} {text}." for text, count in left_out.items())
+        raise LyakitError(
+            f"A population needs at least {FEWEST_GALAXIES} galaxies with {name}, but of the "
+            f"batch's {status.size} rows, {rows.size} can be used.{why}"
+        )
+
+    likelihoods: Likelihoods
+    if is_fitted:
+        own = [prior for row in rows.tolist() if (prior := priors[row])]
+        likelihoods = Reweighted(_samples(batch[name], rows, marks), own, marks[rows])
+    else:
+        snr = _continuum_snr(batch)[rows]
+        likelihoods = Measured(marks[rows], upper[rows], lower[rows], snr)
+    raised = Counter(flag for row in rows.tolist() for flag in flags[row])
+    samples = batch.sizes["sample"] if is_fitted else None
+    return Members(
+        rows, likelihoods, kinds[rows], dict(left_out), dict(raised.most_common()), samples
+    )
+
+
+def is_derived(batch: xr.Dataset, name: str) -> bool:
+    """Whether a quantity follows from a fit's parameters, so that their priors shape it."""
+    return name != "z" and "nuisance" in batch[name].attrs and "part" not in batch[name].attrs
+
+
+def column_of(batch: xr.Dataset, name: str) -> tuple[Array, str]:
+    """A column of the catalogue, or else of the results, and its unit. A quantity gives its median.
+
+    Text that is all numbers becomes numbers."""
+    columns = [str(n) for n, x in batch.items() if x.dims == ("spectrum",)]
+    columns = [n for n in columns if n not in ("prior_set", "prior_on_z")]
+    wanted = plain_name(name)
+    for candidate in (f"input_{name}", name, f"{name}_p50", f"input_{wanted}", wanted):
+        found = [n for n in columns if n == candidate]
+        if found := found or [n for n in columns if plain_name(n) == candidate]:
+            break
+    else:
+        # A heading's unit, as in "mass (Msun)", became part of the stored name.
+        found = [n for n in columns if n.lower().startswith(f"input_{wanted}_") and n[-1] == "_"]
+    if len(found) != 1:
+        listed = {n.removeprefix("input_").removesuffix("_p50") for n in columns}
+        ends = "_p16", "_p84", "_constraint", "_limit"
+        raise unknown_name("column", name, {n for n in listed if not n.endswith(ends)})
+    values, unit = batch[found[0]].values, batch[found[0]].attrs.get("units", "")
+    if values.dtype.kind in "fiu":
+        return values, unit
+    texts = np.char.strip(values.astype(str))
+    try:
+        return np.where(texts == "", "nan", np.char.replace(texts, ",", ".")).astype(float), unit
+    except ValueError:
+        return texts, unit
+
+
+def _check_name(batch: xr.Dataset, name: str, status: Array) -> None:
+    if not (status == "ok").any():
+        raise LyakitError(f"Every row of the batch failed. The first says: {status[0]}")
+    known = [str(n) for n, x in batch.items() if "sample" in x.dims and limited(str(n)) == n]
+    if name not in known:
+        about = json.loads(batch.attrs["lyakit_metadata"])
+        method = str(about.get("method", "")).strip("\"'")
+        raise LyakitError(
+            f"The batch, made by {method}, has no {name}. {unknown_name('parameter', name, known)} "
+            "Which there are depends on the method, the geometry, the redshifts and --igm."
+        )
+
+
+def _numbers(batch: xr.Dataset, name: str) -> Array:
+    """NaN if there is no such column."""
+    if name not in batch:
+        return np.full(batch.sizes["spectrum"], np.nan)
+    return np.array(batch[name].values, float)
+
+
+def _continuum_snr(batch: xr.Dataset) -> Array:
+    """Where it is stored and too low for a detection; elsewhere zero."""
+    low, middle, high = (_numbers(batch, f"continuum_p{p}") for p in PERCENTILES)
+    snr = 2 * middle / np.maximum(high - low, 1e-300)
+    return np.where(snr < DETECTED, np.maximum(snr, -DETECTED), 0)
+
+
+def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | None]:
+    """Each row's. Rows with equal priors have the same object."""
+    if "prior_set" in batch:
+        rebuilt = cache(lambda text: rebuild_prior(json.loads(text)))
+        described = (json.loads(text).get(name) for text in batch["prior_sets"].values.tolist())
+        sets = [one and rebuilt(json.dumps(one)) for one in described]
+        return [sets[number] if number >= 0 else None for number in batch["prior_set"].values]
+    # Format 1 kept only the user's priors.
+    if not (plan := migrations._plan_of(json.loads(batch.attrs["lyakit_metadata"]))):
+        raise LyakitError(
+            "This batch is from lyakit 0.1, which did not store its priors, and they cannot be "
+            "rebuilt. Install its geometry, or run the batch again."
+        )
+    each = zip(batch["z_p50"].values.tolist(), has_value, strict=True)
+    return [plan.priors_at(z, 0, Known())[0][name] if wanted else None for z, wanted in each]
+
+
+def _samples(stored: xr.DataArray, rows: Array, marks: Array) -> Iterator[Array]:
+    """Of these rows, read a slice at a time."""
+    count = stored.sizes["sample"]
+    size = int(np.clip(VALUES_AT_ONCE // count, 1, ROWS_AT_ONCE))
+    for some in np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1):
+        if count >= FEWEST_SAMPLES:
+            yield stored[some[0] : some[-1] + 1].values[some - some[0]]
+        else:
+            (low, middle, high), normal = marks[some].T[..., None], ndtri(even_shares(STAND_INS))
+            yield middle + normal * np.where(normal < 0, middle - low, high - middle)

@@ -1,0 +1,89 @@
+"""What a reader of a population's numbers must be told."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lyakit.inference.hierarchy import Inferred
+from lyakit.studies.population_members import FAILED, FEWEST_SAMPLES, Members
+
+MOST_NOISE, MOST_BIAS, MOST_TENSION = 0.5, 1.0, 5.0
+"""Of an `Inferred`'s `noise`, `bias` and `tension`."""
+SELECTION = (
+    "Selection effects are not modelled: this describes the galaxies in the batch, and not those "
+    "that your survey or its fits missed."
+)
+BUBBLES = (
+    "The IGM's model is simple. In lyakit's own, each galaxy sits at the centre of one ionised "
+    "bubble, whose radius has the same prior at any neutral fraction, and the gas beyond is "
+    "uniform. Real reionisation is patchy, and the errors leave that out."
+)
+DERIVED = (
+    "{} follows from the fitted parameters, and has no stored prior to take out. So their priors "
+    "count once for each galaxy. Trust this only if the galaxies measure it well."
+)
+
+
+def flags_of(found: Inferred, members: Members, name: str) -> dict[str, str]:
+    """Of the whole sample or of one bin, with their explanations."""
+    flags = {}
+    if unmoved := [key for key in ("mean", "spread") if found.constraints.get(key) == "prior"]:
+        flags["only_prior"] = (
+            f"The galaxies say too little of {name}: the answer for its {' and '.join(unmoved)} "
+            "is only the prior."
+        )
+    count = members.samples
+    if count and (count < FEWEST_SAMPLES or found.noise > MOST_NOISE or found.bias > MOST_BIAS):
+        factor = 2 * max((found.noise / MOST_NOISE) ** 2, found.bias / MOST_BIAS, 2)
+        wanted = 2 ** int(np.ceil(np.log2(factor * max(count, FEWEST_SAMPLES))))
+        effect = "Each posterior was guessed from its percentiles."
+        if count >= FEWEST_SAMPLES:
+            effect = (
+                f"Their noise widens the errors by {np.hypot(1, found.noise) - 1:.0%}, and the "
+                f"correction for their bias is {found.bias:.1f}σ."
+            )
+        flags["few_samples"] = (
+            f"The batch kept {count} samples of each galaxy, too few to reweight. {effect} Run it "
+            f"again with --samples {min(wanted, 4096)}."
+        )
+    if found.tension > MOST_TENSION:
+        flags["not_shared"] = (
+            f"The galaxies disagree on {name} by {found.tension:.0f}σ, so the error of one shared "
+            "value means little. Fit a mean and a spread instead."
+        )
+    return flags
+
+
+def merged(whole: Mapping[str, str], bins: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """The flags of the whole sample, and of the `bins` by label, each explained once."""
+    warnings = dict(whole)
+    for flag in dict.fromkeys(flag for own in bins.values() for flag in own):
+        labels = [label for label, own in bins.items() if flag in own]
+        where = "; ".join(labels)
+        first = f"For {where}: {bins[labels[0]][flag]}"
+        warnings[flag] = f"{whole[flag]} So too for {where}." if flag in whole else first
+    return warnings
+
+
+def notes_on(members: Members, name: str) -> list[str]:
+    notes, kinds = [], members.constraints
+    counts = {
+        "give upper limits": np.sum(kinds == "upper_limit"),
+        "give lower limits": np.sum(kinds == "lower_limit"),
+        "say little alone": np.sum(kinds == "prior") * (name not in ("z", "z_sys")),
+    }
+    if weak := [f"{count} {text}" for text, count in counts.items() if count]:
+        notes.append(f"Of the {kinds.size} galaxies, {', '.join(weak)}. They all count.")
+    if members.left_out:
+        reasons = "; ".join(f"{count} {text}" for text, count in members.left_out.items())
+        advice = " If they show no line, --method measure gives their limits."
+        notes.append(f"Rows left out: {reasons}.{advice * (FAILED in members.left_out)}")
+    if members.flags:
+        raised = ", ".join(f"{flag} {count}" for flag, count in members.flags.items())
+        notes.append(f"Flags among those that count: {raised}. --exclude FLAG leaves them out.")
+    if name in ("f_esc", "f_lyc"):
+        notes.append(
+            f"Where {name} comes from an empirical relation, its scatter is taken for an error of "
+            "measurement, so the spread is too small."
+        )
+    return [*notes, SELECTION, *[BUBBLES] * name.startswith("igm_")]
