@@ -29,6 +29,8 @@ from .interfaces.estimator import VectorisedEstimator as VectorisedEstimator
 from .interfaces.fitter import Fitter as Fitter
 from .interfaces.geometry import Geometry as Geometry
 from .interfaces.samples import Samples as Samples
+from .interfaces.window import Contents as Contents
+from .interfaces.window import Window as Window
 from .measuring.line_peaks import LinePeaks as LinePeaks
 from .measuring.line_peaks import peaks_of as peaks_of
 from .measuring.measurements import Measurement as Measurement

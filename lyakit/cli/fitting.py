@@ -11,7 +11,7 @@ from typer import Option
 import lyakit
 from lyakit.cli import options
 from lyakit.cli.fitting_options import Fitting
-from lyakit.cli.reading import File, Reading
+from lyakit.cli.reading import File, Files, Reading, file_and_options
 
 DEMO_TRUTH: dict[str, Any] = {
     "z": 0.3,
@@ -36,7 +36,7 @@ Plot = Annotated[Path | None, Option(metavar="IMAGE", help="Save the data, model
 
 @options.with_groups
 def fit(
-    file: File,
+    files: Files,
     z: Guess = None,
     method: Annotated[str, Option(help="mcmc, npe, mc-dnn, dnn or a plugin's.")] = "mcmc",
     seed: options.Seed = None,
@@ -55,16 +55,16 @@ def fit(
     fitting: Fitting,
     reading: Reading,
 ) -> None:
-    """Fit one spectrum, for the systemic redshift and the state of the gas."""
-    config = fitting.config(method, reading)
+    """Fit one galaxy's spectrum, or several, for the systemic redshift and the state of the gas."""
+    config, given = fitting.config(method, reading), list(map(file_and_options, files))
     options.check_outputs(
         (output, "result"),
         (plot, "picture"),
         (corner, "picture"),
         overwrite=overwrite,
-        inputs=[file, reading, config],
+        inputs=[given, reading, config],
     )
-    result = lyakit.fit(reading.spectrum(file, z), z, seed=seed, config=config)
+    result = lyakit.fit(reading.spectra(given, z), z, seed=seed, config=config)
     options.print_result(result, as_json, latex, nuisance)
     save = partial(result.save, overwrite=overwrite)
     for path, write in ((output, save), (plot, result.plot), (corner, result.corner)):

@@ -19,16 +19,14 @@ if TYPE_CHECKING:
     from lyakit._support.exports import Exportable
     from lyakit.inference.prior_choice import UserPrior
 
-Resolution = Annotated[
-    float | None, Option(metavar="R", help="Resolving power, wavelength / FWHM.")
-]
-Fwhm = Annotated[float | None, Option(metavar="Å", help="Line-spread FWHM in the observed frame.")]
-Instrument = Annotated[
-    str | None, Option(metavar="NAME", help="A resolution preset; `lyakit instruments` lists them.")
-]
-Lsf = Annotated[
-    Path | None, Option(metavar="FILE", help="A line-spread function: offset in Å, and response.")
-]
+RESOLUTION = Option(metavar="R", help="Resolving power, wavelength / FWHM.")
+FWHM = Option(metavar="Å", help="Line-spread FWHM in the observed frame.")
+INSTRUMENT = Option(metavar="NAME", help="A resolution preset; `lyakit instruments` lists them.")
+LSF = Option(metavar="FILE", help="A line-spread function: offset in Å, and response.")
+Resolution = Annotated[float | None, RESOLUTION]
+Fwhm = Annotated[float | None, FWHM]
+Instrument = Annotated[str | None, INSTRUMENT]
+Lsf = Annotated[Path | None, LSF]
 Igm = Annotated[
     str,
     Option(
@@ -94,7 +92,9 @@ def print_result(result: "Exportable", as_json: bool, latex: bool, nuisance: boo
 
 
 def geometry_of(name: str, **files: Path | None) -> "lyakit.Geometry":
-    return lyakit.load_geometry(name, **{option: path for option, path in files.items() if path})
+    return lyakit.load_geometry(
+        parse_part(name), **{option: path for option, path in files.items() if path}
+    )
 
 
 def assignments(items: Iterable[str]) -> dict[str, str]:
@@ -112,7 +112,7 @@ def assignments(items: Iterable[str]) -> dict[str, str]:
 
 def model_settings(items: list[str]) -> tuple[str, dict[str, Any]]:
     """The geometry's name, which may come first, and the parameter values."""
-    named = "=" not in items[0]
+    named = "=" not in items[0].partition(":")[0]
     values = {name: number(name, text) for name, text in assignments(items[named:]).items()}
     return items[0] if named else DEFAULT_GEOMETRY, values
 

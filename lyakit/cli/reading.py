@@ -1,26 +1,70 @@
 """The options that say how to read a spectrum, shared by every command that takes one."""
 
+import re
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import lyakit
+from lyakit._support.errors import unknown_name
 from lyakit.cli import options
 
 if TYPE_CHECKING:
     import xarray as xr
 
 File = Annotated[Path, Argument(help="A text table, FITS, a VOTable or netCDF, gzipped or not.")]
+Files = Annotated[
+    list[str],
+    Argument(
+        metavar="FILE...",
+        help="A text table, FITS, a VOTable or netCDF, gzipped or not. Several spectra of one "
+        "galaxy are fitted together. Give an option such as --resolution once for all, once for "
+        "each, or as FILE:resolution=1000.",
+    ),
+]
+FOR_EACH_FILE = (
+    "resolution",
+    "fwhm",
+    "instrument",
+    "lsf",
+    "hdu",
+    "target",
+    "unit",
+    "flux_unit",
+    "frame",
+)
+
+
+class Frame(StrEnum):
+    AIR = "air"
+    VACUUM = "vacuum"
+
+
+def file_and_options(text: str) -> tuple[Path, dict[str, Any]]:
+    """FILE, or FILE:key=value,key=value, as the path and its options of `read_spectrum`."""
+    parts = re.fullmatch(r"(.+?):(\w+=.*)", text)
+    if not parts or Path(text).exists():
+        return Path(text), {}
+    own: dict[str, Any] = options.assignments(re.split(r",(?=\s*\w+\s*=)", parts[2]))
+    for name in own.keys() - set(FOR_EACH_FILE):
+        raise unknown_name(f"option for the file {parts[1]}:", name, FOR_EACH_FILE)
+    numbers = {
+        name: options.number(name, own[name]) for name in own.keys() & {"resolution", "fwhm"}
+    }
+    return Path(parts[1]), own | numbers | ({"lsf": Path(own["lsf"])} if "lsf" in own else {})
 
 
 @dataclass(frozen=True)
 class Reading:
-    resolution: options.Resolution = None
-    fwhm: options.Fwhm = None
-    instrument: options.Instrument = None
-    lsf: options.Lsf = None
+    """Most options are lists: one value for all the files, or one for each."""
+
+    resolution: Annotated[list[float] | None, options.RESOLUTION] = None
+    fwhm: Annotated[list[float] | None, options.FWHM] = None
+    instrument: Annotated[list[str] | None, options.INSTRUMENT] = None
+    lsf: Annotated[list[Path] | None, options.LSF] = None
     column: Annotated[
         list[str] | None,
         Option(
@@ -30,14 +74,20 @@ class Reading:
             "mask=none ignores a mask. Repeatable.",
         ),
     ] = None
-    hdu: Annotated[str | None, Option(help="The FITS HDU's name, or its number from 0.")] = None
-    target: Annotated[str | None, Option(help="Which spectrum: an ID, or a row from 0.")] = None
+    hdu: Annotated[list[str] | None, Option(help="The FITS HDU's name, or its number from 0.")] = (
+        None
+    )
+    target: Annotated[list[str] | None, Option(help="Which spectrum: an ID, or a row from 0.")] = (
+        None
+    )
     unit: Annotated[
-        str | None, Option(help="Of the axis: Angstrom, nm, um, log, or km/s from --z.")
+        list[str] | None, Option(help="Of the axis: Angstrom, nm, um, log, or km/s from --z.")
     ] = None
-    flux_unit: Annotated[str | None, Option(help="Such as Jy or '1e-17 erg/s/cm2/AA'.")] = None
+    flux_unit: Annotated[list[str] | None, Option(help="Such as Jy or '1e-17 erg/s/cm2/AA'.")] = (
+        None
+    )
     frame: Annotated[
-        Literal["air", "vacuum"] | None,
+        list[Frame] | None,
         Option(help="[default: the file's or the instrument's, or else vacuum]"),
     ] = None
     mask: Annotated[
@@ -47,24 +97,36 @@ class Reading:
         bool, Option("--keep-airglow", help="Do not mask geocoronal Lyα and O I.")
     ] = False
 
-    def read_options(self) -> dict[str, Any]:
-        """Those of `read_spectrum`."""
-        names = (
-            "resolution",
-            "fwhm",
-            "instrument",
-            "lsf",
-            "hdu",
-            "target",
-            "unit",
-            "flux_unit",
-            "frame",
-        )
-        given = {name: getattr(self, name) for name in names}
+    def read_options(self, at: int = 0, count: int = 1) -> dict[str, Any]:
+        """Those of `read_spectrum`, for the file `at` this position among `count`."""
+        given = {}
+        for name in FOR_EACH_FILE:
+            values = getattr(self, name) or [None]
+            if len(values) not in (1, count):
+                remedy = f", or once for each of the {count} files" * (count > 1)
+                flag = f"--{name.replace('_', '-')}"
+                raise lyakit.LyakitError(
+                    f"{flag} is given {len(values)} times. Give it once{remedy}."
+                )
+            value = values[at % len(values)]
+            given[name] = value.value if isinstance(value, Frame) else value
         return given | {"columns": options.assignments(self.column or [])}
 
     def spectrum(self, file: Path, z: float | None) -> "xr.Dataset":
         return lyakit.read_spectrum(file, z=z, **self.read_options())
+
+    def spectra(
+        self, files: list[tuple[Path, dict[str, Any]]], z: float | None
+    ) -> "list[xr.Dataset]":
+        """Each file comes with options of its own, as `file_and_options` gives them."""
+        from lyakit.spectra.resolution import LINE_SPREAD
+
+        spectra = []
+        for at, (file, own) in enumerate(files):
+            unset = dict.fromkeys(LINE_SPREAD if own.keys() & LINE_SPREAD else ())
+            given = self.read_options(at, len(files)) | unset | own
+            spectra.append(lyakit.read_spectrum(file, z=z, **given))
+        return spectra
 
     def masking(self) -> dict[str, Any]:
         """The `mask` and `airglow` arguments of `fit` and `measure`."""

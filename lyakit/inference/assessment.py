@@ -8,9 +8,10 @@ import xarray as xr
 from scipy.ndimage import uniform_filter1d
 
 from lyakit._support.arrays import Array, Values, ks_distance, pick
+from lyakit.inference.covariance import LINE_REACH
 from lyakit.inference.likelihood import Likelihood, Solution, is_subtracted
 from lyakit.inference.prediction import predict
-from lyakit.model.forward import Model
+from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.spectra.windows import LineWindows
 
 MOST_DRAWN_PIXELS = 4_000_000
@@ -47,25 +48,39 @@ class Assessment:
     is_subtracted: Array
     peak: Array
 
+    def select(self, row: int) -> "Assessment":
+        rows = slice(row, row + 1)
+        drawn = {name: samples[rows] for name, samples in self.drawn.items()}
+        own = (x[rows] for x in list(vars(self).values())[2:])
+        return Assessment(drawn, Solution(*(x[rows] for x in self.solution)), *own)
+
 
 def assess(
     lines: LineWindows, models: Sequence[Model], values: Values, free: list[str], draws: int
-) -> Assessment:
-    """`values` are posterior samples, (n, samples), of which the `free` ones were fitted."""
-    total, pixels = values["z"].shape[1], lines.flux.shape[1]
-    count = min(draws, total, max(MOST_DRAWN_PIXELS // pixels, 8))
+) -> list[Assessment]:
+    """One for each of the `lines.members`, which share their best model.
+
+    `values` are posterior samples, (n, samples), of which the `free` ones were fitted.
+    """
+    members, sizes = lines.members, [one.flux.shape[1] for one in lines.members]
+    count = min(draws, total := values["z"].shape[1], max(MOST_DRAWN_PIXELS // sum(sizes), 8))
     columns = np.linspace(0, total - 1, count).astype(int)
     drawn = {name: samples[:, columns] for name, samples in values.items()}
-    solution = _solve(lines, models, drawn)
-    subtracted, chi2 = is_subtracted(solution.subtracted), _chi2(lines, solution.flux)
+    solutions = [_solve(one, models, drawn) for one in members]
+    subtracted = np.array([is_subtracted(solution.subtracted) for solution in solutions])
+    flux, continuum = _end_to_end(solutions)
+    chi2 = _chi2(lines, flux)
     chosen = chi2.argmin(axis=1)
-    best, continuum = (x[np.arange(len(lines)), chosen] for x in solution[:2])
+    best, continuum = (x[np.arange(len(lines)), chosen] for x in (flux, continuum))
 
     # A degrader's parameters are mostly set by their priors, and cost no degree of freedom.
     own = {"z", *(p.name for p in models[0].geometry.parameters)}
-    freedom = np.maximum(lines.good.sum(axis=1) - len(own.intersection(free)) - 1, 1)
-    gain = lines.noise.variance_gain(np.array([pixels]))[:, 0]
-    enough = freedom + 2 * np.sqrt(2 * freedom * gain)
+    pixels = np.array([one.good.sum(axis=1) for one in members])
+    freedom = np.maximum(pixels - len(own.intersection(free)) * pixels / pixels.sum(axis=0) - 1, 1)
+    gain = np.array(
+        [one.noise.variance_gain(np.array(one.flux.shape[1:]))[:, 0] for one in members]
+    )
+    enough = freedom.sum(axis=0) + 2 * np.sqrt(2 * (freedom * gain).sum(axis=0))
     is_spread = np.any([np.ptp(drawn[name], axis=1) > 0 for name in free], axis=0)
     # Misfit lets every sample stray from the data, so none of them need be a best fit.
     if (rows := np.flatnonzero((chi2.min(axis=1) > enough) & is_spread)).size:
@@ -79,10 +94,25 @@ def assess(
             samples,
             enough[rows],
             rounds,
-            subtracted[rows],
+            subtracted[:, rows],
         )
+    parts = (np.hsplit(x, np.cumsum(sizes[:-1], dtype=int)) for x in (best, continuum))
+    each = zip(members, solutions, *parts, freedom, subtracted, strict=True)
+    return [_assessment(drawn, *one) for one in each]
 
+
+def _assessment(
+    drawn: Values,
+    lines: LineWindows,
+    solution: Solution,
+    best: Array,
+    continuum: Array,
+    freedom: Array,
+    subtracted: Array,
+) -> Assessment:
     residuals, widths = (lines.flux - best) / lines.error, np.diff(lines.edges) * lines.good
+    # Where the continuum is what is fitted, all of the flux counts as the line does elsewhere.
+    excess = (best if lines.wide else best - continuum) * lines.inside
     return Assessment(
         drawn,
         solution,
@@ -90,13 +120,13 @@ def assess(
         residuals,
         chi2_red=(((lines.flux - best) / lines.stated_error) ** 2).sum(axis=1) / freedom,
         ks=np.minimum(ks_distance(lines.flux * widths, best * widths + 1e-300), 1),
-        shape_error=_shape_error(lines, residuals, (best - continuum) * lines.inside),
+        shape_error=_shape_error(lines, residuals, excess),
         is_subtracted=subtracted,
         peak=_peak(lines, best),
     )
 
 
-def with_models(line: LineWindows, model: Model, assessment: Assessment) -> xr.Dataset:
+def with_models(line: LineWindows, assessment: Assessment, model: Model) -> xr.Dataset:
     """One line's data with the best `model` and its band, `model_p16` to `model_p84`."""
     flux, drawn = assessment.solution.flux[0], assessment.drawn
     low, high = np.percentile(flux, [16, 84], axis=0)
@@ -119,7 +149,7 @@ def _solve(
     weight = (unit / lines.error)[:, None]
     likelihood = Likelihood(
         lines.flux / unit,
-        lines.velocity * lines.inside,
+        lines.velocity * lines.inside * models[0].geometry.needs_line,
         lines.flank_weights,
         lambda flux: flux * weight,
         models[0].continuum,
@@ -129,8 +159,22 @@ def _solve(
     return Solution(flux * unit[..., None], continuum * unit[..., None], amplitude * unit, chance)
 
 
+def _end_to_end(parts: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
+    """The first two arrays of each of a galaxy's spectra, with their pixels one after another."""
+    if len(parts) == 1:
+        return parts[0][0], parts[0][1]
+    first, second = (np.concatenate([part[i] for part in parts], axis=-1) for i in (0, 1))
+    return first, second
+
+
+def _data(lines: LineWindows) -> tuple[Array, Array]:
+    """The flux and the error of all the `members`."""
+    return _end_to_end([(one.flux, one.error) for one in lines.members])
+
+
 def _chi2(lines: LineWindows, flux: Array) -> Array:
-    residuals = (lines.flux[:, None] - flux) / lines.error[:, None]
+    data, error = _data(lines)
+    residuals = (data[:, None] - flux) / error[:, None]
     return np.asarray(np.einsum("nkm,nkm->nk", residuals, residuals))
 
 
@@ -155,32 +199,36 @@ def _closest(
         (first - low) / span,
     )
 
-    def solve(rows: Array, points: Array) -> Solution:
+    def solve(rows: Array, points: Array) -> tuple[Array, Array]:
         each = [x[rows, None] for x in (is_log, low, ratio, span, high)]
         tried = np.where(each[0], each[1] * each[2] ** points, each[1] + each[3] * points)
         values = {name: x[rows, None].repeat(points.shape[1], 1) for name, x in start.items()}
         values |= dict(zip(names, np.moveaxis(np.minimum(tried, each[4]), 2, 0), strict=True))
-        return _solve(lines[rows], [models[row] for row in rows.tolist()], values, subtracted[rows])
+        own, each_one = (
+            [models[row] for row in rows.tolist()],
+            zip(lines[rows].members, subtracted, strict=True),
+        )
+        return _end_to_end([_solve(one, own, values, flat[rows]) for one, flat in each_one])
 
     rows, identity = np.arange(len(lines)), np.eye(len(names))
-    best, continuum = (x[:, 0] for x in solve(rows, point[:, None])[:2])
-    chi2 = _chi2(lines, best[:, None])[:, 0]
+    best, continuum = (x[:, 0] for x in solve(rows, point[:, None]))
+    chi2, (data, errors) = _chi2(lines, best[:, None])[:, 0], _data(lines)
     for _ in range(rounds):
         nudges = np.where(point[rows] < 0.5, 0.01, -0.01)[..., None]
-        error = lines.error[rows, None]
-        moved = solve(rows, point[rows, None] + nudges * identity).flux
+        error = errors[rows, None]
+        moved = solve(rows, point[rows, None] + nudges * identity)[0]
         slopes = (moved - best[rows, None]) / error / nudges
-        gradient = slopes @ ((lines.flux[rows] - best[rows])[:, None] / error).transpose(0, 2, 1)
+        gradient = slopes @ ((data[rows] - best[rows])[:, None] / error).transpose(0, 2, 1)
         curvature = (slopes @ slopes.transpose(0, 2, 1))[:, None]
         damping = DAMPINGS * (chi2[rows] / enough[rows])[:, None]
         steps = np.linalg.solve(curvature + damping[..., None, None] * identity, gradient[:, None])
         trials = np.clip(point[rows, None] + steps[..., 0], 0, 1)
-        tried = solve(rows, trials)
-        scores = _chi2(lines[rows], tried.flux)
+        flux, under = solve(rows, trials)
+        scores = _chi2(lines[rows], flux)
         is_better = scores.min(axis=1) < chi2[rows] - 0.5
         rows, at = rows[is_better], (is_better, scores.argmin(axis=1)[is_better])
         point[rows], chi2[rows] = trials[at], scores[at]
-        best[rows], continuum[rows] = tried.flux[at], tried.continuum[at]
+        best[rows], continuum[rows] = flux[at], under[at]
         if not (rows := rows[chi2[rows] > enough[rows]] if rounds <= 2 else rows).size:
             break
     return best, continuum
@@ -198,6 +246,8 @@ def _shape_error(lines: LineWindows, residuals: Array, excess: Array) -> Array:
     gain = lines.noise.variance_gain(np.array([SMOOTHING]))
     counted |= uniform_filter1d(residuals, SMOOTHING) * np.sqrt(SMOOTHING / gain) > 4
     counted &= lines.good
+    if lines.wide:  # The model has only the mean of the forest, and not its lines.
+        counted &= (lines.velocity > -LINE_REACH) | (lines.z < IGM_FROM_Z)[:, None]
     error = np.where(counted, lines.error, 0) / np.maximum(
         scale, 1e-6 * lines.error.min(1, keepdims=True)
     )

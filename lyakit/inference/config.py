@@ -12,7 +12,7 @@ from lyakit.model.forward import Continuum
 from lyakit.model.geometry_choice import UsesGeometry
 from lyakit.model.priors import Gaussian, rebuild_prior
 from lyakit.registry import split_part
-from lyakit.spectra.finder import checked_ranges
+from lyakit.spectra.masking import checked_ranges
 from lyakit.spectra.resolution import LINE_SPREAD
 
 FOR_ANY_METHOD = ("method", "options", "network", "mask", "airglow")

@@ -6,12 +6,17 @@ the envelope a follows the data. A smaller, rough part is independent from pixel
 here depends on the parameters.
 """
 
+from collections.abc import Sequence
+from itertools import permutations
+
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 
 from lyakit._support.arrays import Array
 from lyakit._support.constants import FWHM_PER_SIGMA, LYA, SPEED_OF_LIGHT
+from lyakit.model.forward import IGM_FROM_Z
+from lyakit.spectra.break_search import forest_transmission
 from lyakit.spectra.windows import LineWindows
 
 MISFIT, MISFIT_LENGTH = 0.18, 100.0
@@ -23,6 +28,13 @@ SMOOTHING = 50.0
 """km/s, of the data that make the envelope."""
 LINE_REACH = 1000.0
 """km/s from the peak in which the line's height is sought."""
+CONTINUUM_SMOOTHING = 500.0
+"""The same for a continuum."""
+FOREST_SCATTER, DARKEST_FOREST = 0.7, 0.2
+"""A forest of black lines and clear gaps, with mean transmission T, would scatter by √(T (1 - T)).
+The real one has this share of that. A darker one is mostly noise, which must not be magnified."""
+ALIKE = 3.0
+"""Spectra whose resolutions differ by less than this factor show the same misfit."""
 WHITE_SHARE = 0.1
 """Times the correlation: a share of white noise that is added, because smoothed noise would
 otherwise lend the finest detail of a model an endless weight."""
@@ -41,10 +53,59 @@ def misfit_of(
     level = abs(signal) / np.maximum(total, 1e-30)
     near = abs(velocity) < max(LINE_REACH, 2 * step)
     height = level.max(axis=1, where=near, initial=0, keepdims=True)
-    level = np.minimum(level, height)
+    return _envelope(np.minimum(level, height), height, step, fwhm, share)
+
+
+def misfit_of_continuum(line: LineWindows, fwhm: float, share: float) -> tuple[Array, float]:
+    """As `misfit_of`, for a wide window. Stellar features lie all along its continuum, so the
+    envelope follows that, and not the height of a line. To the blue, the forest departs from its
+    mean by far more."""
+    step, weight = line.step[0], (line.error.min() / line.error) ** 2
+
+    def smoothed(width: float) -> Array:
+        sigma = max(width, fwhm / FWHM_PER_SIGMA) / step
+        signal, total = (gaussian_filter1d(x, sigma) for x in (line.flux * weight, weight))
+        return np.asarray(abs(signal) / np.maximum(total, 1e-30))
+
+    # An envelope that followed every absorption line would give their cores the most weight.
+    near = abs(line.velocity) < LINE_REACH
+    level = np.maximum(smoothed(CONTINUUM_SMOOTHING), smoothed(SMOOTHING) * near)
+    height = np.maximum(level, np.median(level[line.good]))
+    size, length = _envelope(level, height, step, fwhm, share)
+    passed = np.maximum(forest_transmission(line.wavelength / LYA - 1), DARKEST_FOREST)
+    forest = FOREST_SCATTER * np.sqrt((1 - passed) / passed * MISFIT_LENGTH / length) * level
+    return np.hypot(size, forest * (line.velocity < 0) * (line.z[0] >= IGM_FROM_Z)), length
+
+
+def _envelope(
+    level: Array, height: Array, step: float, fwhm: float, share: float
+) -> tuple[Array, float]:
     # The instrument blurs the misfit as it does the line, which lengthens it and lowers it.
     length = float(np.sqrt(MISFIT_LENGTH**2 + 2 * (fwhm / FWHM_PER_SIGMA) ** 2 + step**2 / 6))
     return share * np.sqrt(MISFIT_LENGTH / length) * (level + np.sqrt(level * height)) / 2, length
+
+
+def misfit_weights(lines: Sequence[LineWindows]) -> list[Array | float]:
+    """For each of a galaxy's spectra, its share of what they know at each pixel, (m,).
+
+    They all show the same misfit, so it must not average down as their noise does. Dividing each
+    one's misfit covariance by its share counts it once. That is exact for equal spectra, and
+    otherwise errs on the wide side (covariance intersection; Julier & Uhlmann 1997).
+    """
+    weights: list[Array | float] = [1.0] * len(lines)
+    for (at, one), (_, other) in permutations(enumerate(lines), 2):
+        ratio = one.resolving_power[0] / other.resolving_power[0]
+        own, others = _within(one, other), _within(other, one)
+        if 1 / ALIKE < ratio < ALIKE and (own & one.good).any() and (others & other.good).any():
+            known = [((x.flux / x.error)[at] ** 2).sum() for x, at in ((one, own), (other, others))]
+            odds = np.clip(known[1] / max(known[0], 1e-9), 0.01, 100)
+            weights[at] = 1 / (1 / weights[at] + odds * own[0])
+    return weights
+
+
+def _within(one: LineWindows, other: LineWindows) -> Array:
+    first, last = other.wavelength[other.good][[0, -1]]
+    return np.asarray((one.wavelength >= first) & (one.wavelength <= last))
 
 
 def merging_matrix(line: LineWindows) -> sparse.csr_array:
@@ -61,9 +122,13 @@ def merging_matrix(line: LineWindows) -> sparse.csr_array:
 
 
 def covariance_of(
-    line: LineWindows, merging: sparse.csr_array, misfit: float, unit: float
+    line: LineWindows,
+    merging: sparse.csr_array,
+    misfit: float,
+    unit: float,
+    weight: Array | float = 1.0,
 ) -> Array:
-    """Of one line's merged pixels, in this `unit` of flux."""
+    """Of one line's merged pixels, in this `unit` of flux. `weight` is from `misfit_weights`."""
     error, (correlations,) = np.where(line.good[0], line.error[0] / unit, 0), line.noise.at_lags()
     correlations = correlations[correlations > 1e-4][: error.size - 1]
     bands = [*correlations[::-1], 1 + WHITE_SHARE * line.noise.correlation[0], *correlations]
@@ -73,7 +138,13 @@ def covariance_of(
     covariance: Array = noise.toarray()
     if misfit:
         fwhm = SPEED_OF_LIGHT / line.resolving_power[0]
-        size, length = misfit_of(line.flux, line.error, line.velocity, line.step[0], fwhm, misfit)
+        pixels = line.flux, line.error, line.velocity, line.step[0]
+        size, length = (
+            misfit_of_continuum(line, fwhm, misfit)
+            if line.wide
+            else misfit_of(*pixels, fwhm, misfit)
+        )
+        size = size / np.sqrt(weight)
         rough = (ROUGH_SHARE * size[0] / unit) ** 2 * ROUGH_WIDTH / line.step[0]
         covariance += np.diag(merging.multiply(merging) @ rough)
         size, velocity = merging @ size[0] / unit, merging @ line.velocity[0]

@@ -1,6 +1,6 @@
 """The rows of a fit's table: the parameters, and what follows from them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,17 +12,20 @@ from lyakit.inference.prediction import for_rows, pixels_by_group
 from lyakit.inference.results import Quantity
 from lyakit.interfaces.degrader import Batch
 from lyakit.model.forward import Model
+from lyakit.model.priors import Fixed
 from lyakit.spectra.windows import LineWindows
 
 
-def labels_of(model: Model) -> dict[str, dict[str, Any]]:
-    """The attributes of `z` and of each parameter."""
+def labels_of(model: Model, free: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The attributes of `z` and of each parameter. One that is fixed by default, and is not
+    `free`, stands for a part of the model that is switched off."""
     labels: dict[str, dict[str, Any]] = {"z": {"long_name": "the model's redshift", "nuisance": 1}}
     of_the_igm = model.igm.parameters if model.igm else ()
     for p in model.parameters:
         labels[p.name] = {"units": p.unit, "long_name": p.description, "log": int(p.log)}
         labels[p.name]["part"] = "geometry" if p in model.geometry.parameters else "degrader"
-        labels[p.name] |= {"nuisance": 1} if p in of_the_igm else {}
+        is_idle = isinstance(p.prior, Fixed) and p.name not in free
+        labels[p.name] |= {"nuisance": 1} if p in of_the_igm or is_idle else {}
     return labels
 
 
@@ -36,7 +39,7 @@ def derived(
     if geometry.gives_escape_fraction:
         about = {"long_name": "the model's own escape fraction"}
         found["f_esc_gas"] = geometry.checked_escape(flat), about
-    if models[0].igm:
+    if models[0].igm and (geometry.needs_line or geometry.evaluate_line(_first(flat)).any()):
         about = {"long_name": "share of the line that the IGM transmits"}
         found["f_igm"] = _transmitted_fraction(lines, models, values), about
     found |= {name: (v.values, v.attrs) for name, v in geometry.derived(flat).items()}
@@ -50,6 +53,10 @@ def derived(
             found.items(), columns, inherited(columns, samples, constraints), strict=True
         )
     }
+
+
+def _first(values: Values) -> Values:
+    return {name: samples[:1] for name, samples in values.items()}
 
 
 def _transmitted_fraction(lines: LineWindows, models: Sequence[Model], values: Values) -> Array:

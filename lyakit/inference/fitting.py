@@ -1,6 +1,7 @@
 """`lyakit.fit`: one spectrum through the pipeline, and its result ready to be drawn."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -9,37 +10,41 @@ from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import resolve_seed, single_threaded
 from lyakit._support.storage import versions
-from lyakit.inference.assessment import Assessment, with_models
+from lyakit.inference.assessment import with_models
 from lyakit.inference.config import FitConfig
 from lyakit.inference.escape import Balmer
-from lyakit.inference.likelihood import Solution
+from lyakit.inference.finding import find_galaxy
 from lyakit.inference.measurer import Measurer
 from lyakit.inference.modes import describe_modes
 from lyakit.inference.pipeline import Analysis, analyse_lines
-from lyakit.inference.plan import FitPlan
+from lyakit.inference.plan import FitPlan, Known
 from lyakit.inference.result import FitResult
 from lyakit.interfaces.fitter import Fitter
 from lyakit.model.priors import Fixed, describe_prior
-from lyakit.spectra.finder import find_line
+from lyakit.spectra.finder import guess_for
+from lyakit.spectra.members import Member
 from lyakit.spectra.windows import LineWindows
 
 RECORDED = {"misfit", "default_priors", "continuum", "mask", "airglow", *Balmer.model_fields}
+OneGalaxy: TypeAlias = xr.Dataset | Sequence[xr.Dataset] | LineWindows
 
 
 def fit(
-    spectrum: xr.Dataset | LineWindows,
+    spectrum: OneGalaxy,
     z: float | None = None,
     *,
     seed: int | None = None,
     config: FitConfig | None = None,
     **settings: Any,
 ) -> FitResult:
-    """Fit the Lyman-alpha line of one spectrum.
+    """Fit the Lyman-alpha line, or the break, of one galaxy.
 
     Args:
-        spectrum: from `read_spectrum`, `make_spectrum` or `mock`, with its resolution.
+        spectrum: from `read_spectrum`, `make_spectrum` or `mock`, with its resolution. Or a list of
+            spectra of one galaxy, which are fitted together, each with its own flux scale.
         z: a rough guess: the line is sought within 3000 km/s of it. Zero means the rest frame.
-            With none, the spectrum must show one clear line.
+            With none, the spectrum must show one clear line or, for a geometry that needs none, a
+            clear break.
         seed: the same seed gives the same result. With none, one is drawn and recorded.
         config: how to fit.
         settings: any of a `FitConfig`, such as `method`, `geometry`, `priors` or `misfit`; and the
@@ -59,12 +64,26 @@ def fitting_plan(config: FitConfig) -> FitPlan:
     return plan
 
 
-def line_of(plan: FitPlan, spectrum: xr.Dataset | LineWindows, z: float | None) -> LineWindows:
+def line_of(plan: FitPlan, spectrum: OneGalaxy, z: float | None) -> LineWindows:
     if isinstance(spectrum, LineWindows):
         return spectrum
-    if z is None and plan.known_z:
+    spectra: list[Any] = list(spectrum) if isinstance(spectrum, list | tuple) else [spectrum]
+    if not spectra:
+        raise LyakitError("The list of spectra is empty.")
+    members = []
+    for number, one in enumerate(spectra, 1):
+        try:
+            members.append(Member.of(one, number))
+        except LyakitError as error:
+            which = f"In spectrum {number}: " * (len(spectra) > 1)
+            raise LyakitError(f"{which}{error}") from None
+    if len(spectra) > 1 and np.ndim(z):  # type: ignore[arg-type]
+        raise LyakitError(
+            "A joint fit is of one galaxy, so it takes one z, not one for each spectrum."
+        )
+    if z is None and plan.known_z and plan.needs_line:
         z = plan.guesses(np.array([np.nan]))[0]
-    return find_line(spectrum, z, **plan.search)
+    return find_galaxy(plan, members, guess_for(spectra[0], z), Known())
 
 
 def analyse_one(
@@ -83,15 +102,15 @@ def result_of(
     plan: FitPlan, analysis: Analysis, seed: int, z: float | None = None, row: int = 0
 ) -> FitResult:
     """The fit of one `row` of an analysis. `z` is the guess that it was given."""
-    results, model, whole = analysis.results, analysis.models[row], analysis.assessment
+    results, model = analysis.results, analysis.models[row]
     assert analysis.lines
-    assert whole
-    line, priors, rows = analysis.lines[row], results.priors[row], slice(row, row + 1)
-    drawn = {name: samples[rows] for name, samples in whole.drawn.items()}
-    own = (x[rows] for x in list(vars(whole).values())[2:])
-    assessment = Assessment(drawn, Solution(*(x[rows] for x in whole.solution)), *own)
+    line, priors = analysis.lines[row], results.priors[row]
+    assessments = [whole.select(row) for whole in analysis.assessments]
     with single_threaded():
-        spectrum = with_models(line, model, assessment)
+        spectrum, *others = (
+            with_models(*one, model) for one in zip(line.members, assessments, strict=True)
+        )
+    numbers, assessment = line.joint.numbers if line.joint else [1], assessments[0]
     posterior = results.samples_of(row)
     free = {name: posterior[name].values for name, p in priors.items() if not isinstance(p, Fixed)}
     statistics = {name: float(column[row]) for name, column in results.statistics.items()}
@@ -113,7 +132,7 @@ def result_of(
             "noise_correlation": float(line.noise.correlation[0]),
             "noise_on_sky": float(line.noise.sky[0]),
             "misfit": model.misfit,
-            "peak_wavelength": float(assessment.peak[0]),
+            **({} if line.wide else {"peak_wavelength": float(assessment.peak[0])}),
             "shape_error": float(assessment.shape_error[0]),
         },
         provenance={
@@ -124,4 +143,5 @@ def result_of(
             **parts,
             "input": {key: line.origin.attrs.get(key) for key in ("file", "sha256")},
         },
+        other_spectra=dict(zip(numbers[1:], others, strict=True)),
     )

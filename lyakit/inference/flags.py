@@ -10,30 +10,36 @@ from lyakit.inference.assessment import POOR_SHAPE, Assessment
 from lyakit.inference.constraints import LOWER_LIMIT, UPPER_LIMIT
 from lyakit.inference.modes import describe_modes, has_modes, tell_apart
 from lyakit.inference.results import Quantity, Remarks
-from lyakit.model.forward import Model
+from lyakit.interfaces.window import UNRESOLVED
+from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.model.priors import EitherSign, Prior
 from lyakit.spectra.windows import LineWindows
 
-UNRESOLVED = 1000.0
-"""km/s: with a wider line-spread function, the line's shape is lost."""
 STRAY_SHARE, STRAY_CHI2 = 0.5, 30.0
 """No posterior's typical model departs from its best by this share of the line, beyond this χ²."""
 
 
-def flag_data(
-    remarks: Remarks, lines: LineWindows, model: Model, assessment: Assessment, ew: Quantity
-) -> None:
-    """About the spectra, and how well they are fitted."""
+def flag_misfit(remarks: Remarks, lines: LineWindows, model: Model, assessment: Assessment) -> None:
+    """About how well the spectra are fitted."""
+    what = "spectrum" if lines.wide else "line"
     for row in np.flatnonzero(assessment.shape_error > POOR_SHAPE).tolist():
-        text = f"The model misses the line's shape by {assessment.shape_error[row]:.0%} beyond the"
+        text = (
+            f"The model misses the {what}'s shape by {assessment.shape_error[row]:.0%} beyond the"
+        )
         remarks.flag(
             [row], "poor_fit", f"{text} noise, so its parameters may not describe this object."
         )
     remarks.flag(
         np.flatnonzero(_samples_miss(lines, assessment, model.misfit)),
         "poor_fit",
-        "Most of the samples miss the line, so they do not describe this object.",
+        f"Most of the samples miss the {what}, so they do not describe this object.",
     )
+
+
+def flag_line(
+    remarks: Remarks, lines: LineWindows, model: Model, assessment: Assessment, ew: Quantity
+) -> None:
+    """About what the spectra can show of a line and of its continuum."""
     width = SPEED_OF_LIGHT / lines.resolving_power
     for row in np.flatnonzero(width > UNRESOLVED).tolist():
         text = (
@@ -53,6 +59,22 @@ def flag_data(
             "No continuum is detected, so the equivalent width is a lower limit. If it was "
             "subtracted, say so with continuum=subtracted.",
         )
+
+
+def flag_igm(remarks: Remarks, lines: LineWindows, ignored_by: str | None) -> None:
+    """`ignored_by` names the fitter, if it cannot allow for the IGM."""
+    if ignored_by:
+        remarks.flag(
+            np.flatnonzero(lines.z >= IGM_FROM_Z),
+            "igm_ignored",
+            f"{ignored_by} ignores the intergalactic medium, which at this redshift takes the "
+            "line's blue side and biases z, v_exp and log_nh upwards.",
+        )
+    remarks.flag(
+        np.flatnonzero((lines.z < IGM_FROM_Z) & (lines.z_of_source >= IGM_FROM_Z)),
+        "igm_ignored",
+        "In the rest frame the fit ignores this stack's IGM. Stack it again with --at-median-z.",
+    )
 
 
 def _samples_miss(lines: LineWindows, assessment: Assessment, misfit: float) -> Array:

@@ -47,6 +47,6 @@ def pixels_by_group(
             "wavelength": (dims, lines.wavelength[rows]),
             "lower_edge": (dims, edges[:, :-1]),
             "upper_edge": (dims, edges[:, 1:]),
-            "fwhm": (dims, np.broadcast_to(lines.fwhm[rows, None], edges[:, 1:].shape)),
+            "fwhm": (dims, lines.fwhm_by_pixel[rows]),
         }
         yield rows, xr.Dataset(columns | shared, attrs={"z": lines.z[rows]}), slice(None)

@@ -1,6 +1,6 @@
 """The priors of one fit: the model's defaults or those of real galaxies, and the user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import hypot
 from typing import Any, NamedTuple, TypeAlias
@@ -84,6 +84,27 @@ def redshift_prior(
             expected.between(used.low, used.high) if is_flat else Tabulated.product(used, expected)
         )
     return RedshiftPrior(used, given, is_known, expected)
+
+
+def break_prior(z_range: Sequence[float], given: Prior | None) -> RedshiftPrior:
+    """For a break that may lie anywhere in this range. No peak says where systemic is."""
+    possible = Uniform(*z_range)
+    if given is None:
+        return RedshiftPrior(possible, None, False, possible)
+    if spread_in_kms(given) <= KNOWN_WITHIN:
+        return RedshiftPrior(given, given, True, possible)
+    least, most = given.quantile(np.array([0.001, 0.999]))
+    if least > possible.high or most < possible.low:
+        span = f"{possible.low:.3f} and {possible.high:.3f}"
+        raise LyakitError(f"The prior on z excludes the break, which lies between z = {span}.")
+    used = given.between(max(given.low, possible.low), min(given.high, possible.high))
+    return RedshiftPrior(used, given, False, possible)
+
+
+def spread_in_kms(prior: Prior) -> float:
+    """Half the 68% interval of a prior on the redshift."""
+    below, middle, above = prior.quantile(np.array([0.16, 0.5, 0.84]))
+    return float(SPEED_OF_LIGHT * (above - below) / 2 / (1 + middle))
 
 
 def _as_prior(parameter: Parameter, given: UserPrior) -> Prior:

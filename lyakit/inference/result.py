@@ -1,7 +1,8 @@
 """What a fit returns, and its file."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SPECTRUM_PREFIX = "spectrum_"
+OTHER = re.compile(r"other(\d+)_flux")
+"""In a file, each further spectrum of a joint fit has such a prefix on all its names."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,6 +40,8 @@ class FitResult(Exportable):
         diagnostics: such as `effective_samples`, and `error_scale`, the measured noise over the
             stated errors.
         provenance: versions, seed, priors, options and the input's checksum.
+        other_spectra: in a joint fit, `spectrum` is the one that shows Lyα best. These are the
+            rest, by their number, from 1, among those that were given.
     """
 
     posterior: xr.Dataset
@@ -50,6 +55,13 @@ class FitResult(Exportable):
     modes: list[dict[str, Any]]
     diagnostics: dict[str, Any]
     provenance: dict[str, Any]
+    other_spectra: dict[int, xr.Dataset] = field(default_factory=dict)
+
+    @property
+    def spectra(self) -> list[xr.Dataset]:
+        """Every fitted spectrum, each as `spectrum` is, in the order in which they were given."""
+        every = {self.diagnostics.get("main_spectrum", 1): self.spectrum, **self.other_spectra}
+        return [every[number] for number in sorted(every)]
 
     @property
     def flags(self) -> list[str]:
@@ -92,10 +104,16 @@ class FitResult(Exportable):
         spectrum = self.spectrum.rename(
             {name: f"{SPECTRUM_PREFIX}{name}" for name in self.spectrum}
         )
-        storage.save(self.posterior.merge(spectrum), path, "result", self._metadata(), overwrite)
+        parts = [self.posterior, spectrum]
+        for number, other in self.other_spectra.items():
+            names = {name: f"other{number}_{name}" for name in {*other.variables, *other.dims}}
+            parts.append(other.rename(names))
+        storage.save(
+            xr.merge(parts, combine_attrs="override"), path, "result", self._metadata(), overwrite
+        )
 
     def _metadata(self) -> dict[str, Any]:
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        named = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "other_spectra"}
         return {k: _plain(v) for k, v in named.items() if not isinstance(v, xr.Dataset)}
 
     def __repr__(self) -> str:
@@ -105,10 +123,17 @@ class FitResult(Exportable):
 def load_result(path: storage.PathLike) -> FitResult:
     """Open a result that `FitResult.save` wrote. It needs none of the plugins that made it."""
     dataset, metadata = storage.load(path, "result", migrations.RESULT)
+    others = {}
+    for number in sorted({int(m[1]) for name in dataset if (m := OTHER.fullmatch(str(name)))}):
+        prefix = f"other{number}_"
+        own = dataset[[name for name in dataset if str(name).startswith(prefix)]]
+        dataset = dataset.drop_vars(list(own.variables))
+        names = {name: str(name).removeprefix(prefix) for name in {*own.variables, *own.dims}}
+        others[number] = own.rename(names).drop_attrs(deep=False)
     sampled = [name for name in dataset if dataset[name].dims == ("sample",)]
     spectrum = dataset.drop_vars(sampled)
     spectrum = spectrum.rename({name: str(name).removeprefix(SPECTRUM_PREFIX) for name in spectrum})
-    return FitResult(dataset[sampled], spectrum, **metadata)
+    return FitResult(dataset[sampled], spectrum, **metadata, other_spectra=others)
 
 
 def _plain(value: Any) -> Any:

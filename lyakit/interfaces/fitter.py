@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import xarray as xr
 
@@ -21,6 +21,8 @@ class Fitter(ABC):
     name: ClassVar[str]
     checked_draws: int = 256
     """How many samples are compared with the data, for the best model, its band and the flags."""
+    fits_jointly: ClassVar[bool] = True
+    """Whether `fit` takes a list of spectra, as it does if it only hands them to `Posterior`."""
 
     def allows_igm(self, geometry: "Geometry") -> bool:
         """If not, fits by default leave the IGM out, and are flagged where it matters."""
@@ -28,13 +30,13 @@ class Fitter(ABC):
 
     @abstractmethod
     def fit(
-        self, spectra: xr.Dataset, model: "Model", priors: Mapping[str, Prior], seed: int
+        self, spectra: Any, model: "Model", priors: Mapping[str, Prior], seed: int
     ) -> xr.Dataset:
         """Sample the posterior. `lyakit.Posterior(spectra, model, priors)` evaluates it.
 
         Args:
-            spectra: the good pixels around the line, as `flux` and `error` on `wavelength`. The
-                error is the measured noise.
+            spectra: a Dataset of the good pixels around the line, as `flux` and `error` on
+                `wavelength`. The error is the measured noise. In a joint fit, a list of those.
             model: the geometry and its degraders.
             priors: one for each of the model's parameters and for `z`.
             seed: the same seed must give the same samples.
@@ -59,8 +61,10 @@ class Fitter(ABC):
         A fitter that writes this is given hundreds of lines at once. Each one's samples must not
         depend on the others.
         """
-        each = enumerate(zip(models, priors, seeds, strict=True))
-        fits = [self.fit(lines.to_dataset(row), *problem) for row, problem in each]
+        fits = []
+        for row, problem in enumerate(zip(models, priors, seeds, strict=True)):
+            spectra = [one.to_dataset(row) for one in lines.members]
+            fits.append(self.fit(spectra if lines.joint else spectra[0], *problem))
         return Samples.from_datasets(fits, self.name)
 
     @property

@@ -12,8 +12,11 @@ from lyakit._support.arrays import BATCH, Array, Values, in_batches
 from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import single_threaded
+from lyakit.interfaces.degrader import Degrader
+from lyakit.interfaces.window import Contents, Window
 from lyakit.model.offsets import offset_grid
 from lyakit.model.parameters import GivenValues, Parameter, broadcast_values
+from lyakit.model.priors import Fixed
 
 if TYPE_CHECKING:
     from lyakit.transfer.gas import Gas
@@ -28,6 +31,14 @@ class Geometry(ABC):
     """Ascending bin centres, in rest Å from line centre. A profile goes on flat beyond them."""
     calibration: ClassVar[Path | None] = None
     """A JSON file of the redshift corrections measured for this geometry on real galaxies."""
+    needs_line: ClassVar[bool] = True
+    """If not, it describes the continuum too: a fit starts from the break or the trough, adds no
+    slope of its own, and reports nothing that is measured on a line."""
+    window: Window | None = None
+    """The pixels to fit; by default 2500 km/s either side of the line. A geometry that needs no
+    line must set it."""
+    foreground: tuple[Degrader, ...] = ()
+    """Degraders that belong to every model of it."""
 
     @abstractmethod
     def evaluate(self, values: Values) -> Array:
@@ -41,6 +52,11 @@ class Geometry(ABC):
     def evaluate_escape(self, values: Values) -> Array:
         """Map arrays of shape (n,) to the share of the line's photons that escape, (n,)."""
         raise LyakitError(f"The geometry {self.name!r} does not give escape fractions.")
+
+    def adapted_to(self, contents: Contents) -> "Geometry":
+        """For a geometry that needs no line: itself, with the default priors and the `foreground`
+        that suit spectra with these `contents`."""
+        return self
 
     def gas(self, values: Values) -> "Gas":
         """The gas that `values` describe, for the transfer engine."""
@@ -61,7 +77,7 @@ class Geometry(ABC):
 
     def iter_profiles(self, chunk: int = 4096, **values: Any) -> Iterator[xr.DataArray]:
         """`profile` in pieces of `chunk` along the first dimension, for more than memory holds."""
-        arrays = broadcast_values(self.parameters, values)
+        arrays = broadcast_values(self.parameters, self.with_defaults(values))
         like = next(iter(arrays.values()), xr.DataArray(0.0))
         chunk = int(chunk)
         if chunk < 1 or not like.dims:
@@ -72,6 +88,11 @@ class Geometry(ABC):
     def escape_fraction(self, **values: Any) -> xr.DataArray:
         """The share of the line's photons that escape. Arguments broadcast as for `profile`."""
         return self._broadcast(self.evaluate_escape, values, {}).rename("f_esc")
+
+    def with_defaults(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`values`, and any parameter that they lack whose default prior is a fixed value."""
+        fixed = {p.name: p.prior.value for p in self.parameters if isinstance(p.prior, Fixed)}
+        return {**values, **{name: x for name, x in fixed.items() if name not in values}}
 
     @property
     def gives_escape_fraction(self) -> bool:
@@ -102,7 +123,7 @@ class Geometry(ABC):
     def _broadcast(
         self, function: Callable[[Values], Array], given: Mapping[str, Any], more: dict[str, int]
     ) -> xr.DataArray:
-        arrays = broadcast_values(self.parameters, given)
+        arrays = broadcast_values(self.parameters, self.with_defaults(given))
         like = next(iter(arrays.values()), xr.DataArray(0.0))
         flat = {name: array.values.ravel() for name, array in arrays.items()}
         out = np.empty((like.size, *more.values()))

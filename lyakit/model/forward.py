@@ -63,11 +63,21 @@ class Model:
         misfit: float = 0.0,
     ) -> "Model":
         """The model of a line near `z`: IGM, line-spread function, pixels and any `degraders`."""
-        parts = [*_load_igm(igm, z), *map(load_degrader, (*INSTRUMENT, *degraders))]
+        geometry = load_geometry(geometry)
+        if not geometry.needs_line:
+            if continuum == "subtracted":
+                raise LyakitError(
+                    f"{geometry.name} fits the continuum, so it cannot be subtracted."
+                )
+            continuum = "present" if continuum == "auto" else continuum
+        parts = [
+            *_load_igm(igm, z),
+            *map(load_degrader, (*INSTRUMENT, *geometry.foreground, *degraders)),
+        ]
         chain = {part.name: part.at_redshift(z) for part in parts}
         ordered = tuple(sorted(chain.values(), key=lambda degrader: degrader.stage))
         medium = chain[parts[0].name] if parts[0].stage == Stage.REST_FRAME else None
-        return cls(load_geometry(geometry), ordered, medium, continuum, misfit)
+        return cls(geometry, ordered, medium, continuum, misfit)
 
     def without_igm(self) -> "Model":
         return replace(

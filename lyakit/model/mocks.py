@@ -9,11 +9,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from lyakit._support.arrays import BATCH, Array, Values, column
-from lyakit._support.constants import LYA
+from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import resolve_seed, single_threaded
 from lyakit.interfaces.degrader import Degrader
 from lyakit.interfaces.geometry import Geometry
+from lyakit.interfaces.window import UNRESOLVED, Window
 from lyakit.model.forward import IGM_FROM_Z, Igm, Model
 from lyakit.model.parameters import REDSHIFT, GivenValues, Parameter, broadcast_values
 from lyakit.model.priors import Prior
@@ -29,6 +30,8 @@ HALF_RANGE = 30.0
 """Rest Å either side of the line that a mock covers."""
 WIDE_RANGE = 31.0
 """The same for `even_pixels`: so far that their ends never show a network where line centre is."""
+BEYOND_WINDOW = 1.05
+"""The factor in wavelength by which a mock outreaches a geometry's own window."""
 PIXEL = Parameter("pixel", 1e-4, 1e3, unit="Angstrom")
 
 
@@ -61,19 +64,21 @@ def mock(
         igm: as for `fit`. "scatter" gives each mock a random sightline.
         degraders: further ones, by name or as instances.
         values: the model's parameters. They and `z` broadcast, giving many spectra on one axis.
+            One whose default prior is a fixed value may be left out.
 
     Returns:
         `flux`, `error` and `fwhm` on `wavelength`, and each parameter's true value.
     """
     noise = [] if snr is None else [load_degrader("noise", snr=snr)]
     model = Model.assemble(geometry, float(REDSHIFT.check(z).max()), igm, [*degraders, *noise])
+    values = model.geometry.with_defaults(values)
     truth = broadcast_values([REDSHIFT, *model.parameters], {"z": z, **values})
     like, seed = truth["z"], resolve_seed(seed)
     rng = np.random.default_rng(seed)
     unset = [p.name for d in model.degraders for p in d.parameters if p.name not in truth]
     truth |= {name: xr.full_like(like, np.nan) for name in unset}
     line_spread = {"fwhm": fwhm, "resolution": resolution, "instrument": instrument, "lsf": lsf}
-    pixels = _pixels(like.values, pixel, wavelength, **line_spread)
+    pixels = _pixels(like.values, pixel, wavelength, model.geometry.window, **line_spread)
     flat = {name: array.values.flatten() for name, array in truth.items()}
 
     automatic = isinstance(igm, str) and igm == "auto"
@@ -125,7 +130,11 @@ def draw_values(
 
 
 def _pixels(
-    z: np.ndarray[Any, Any], pixel: float | None, wavelength: ArrayLike | None, **line_spread: Any
+    z: Array,
+    pixel: float | None,
+    wavelength: ArrayLike | None,
+    window: Window | None,
+    **line_spread: Any,
 ) -> xr.Dataset:
     """An empty spectrum with the mock's pixels and resolution."""
 
@@ -141,6 +150,13 @@ def _pixels(
         step = at_line / 2 if pixel is None else float(PIXEL.check(pixel))
         margin = max(HALF_RANGE * (1 + z.max()), 6 * at_line, MIN_PIXELS * step)
         start, stop = max(LYA * (1 + z.min()) - margin, step), LYA * (1 + z.max()) + margin
+        if window:
+            is_resolved = SPEED_OF_LIGHT * max(at_line, 2 * step) < UNRESOLVED * LYA * (
+                1 + z.mean()
+            )
+            low, high = window.span_for(is_resolved)
+            start = max(min(start, low * (1 + z.min()) / BEYOND_WINDOW), step)
+            stop = max(stop, high * (1 + z.max()) * BEYOND_WINDOW)
         if (stop - start) / step > MAX_PIXELS:
             raise LyakitError(f"Pixels of {step:g} Å would number more than {MAX_PIXELS:,}.")
         # The grid is not tied to the line, so where the line falls in a pixel varies with z.

@@ -37,6 +37,7 @@ class NetworkFitter(Fitter):
     """
 
     checked_draws = 8
+    fits_jointly = False
     network_kind: ClassVar[str]
     """Fitters of one kind share their weights."""
     weights_folder: ClassVar[Path | None] = None
@@ -125,6 +126,10 @@ class NetworkFitter(Fitter):
     def fit(
         self, spectra: xr.Dataset, model: Model, priors: Mapping[str, Prior], seed: int
     ) -> xr.Dataset:
+        if not isinstance(spectra, xr.Dataset):
+            raise LyakitError(
+                f"{self.name} takes one spectrum at a time, so it serves no joint fit."
+            )
         return self.fit_many(LineWindows.of(spectra), [model], [priors], [seed]).to_dataset()
 
     def fit_many(

@@ -13,6 +13,9 @@ from lyakit._support.storage import PathLike
 from lyakit.inference.result import FitResult
 from lyakit.plots.figures import BLUE, DisplayableFigure, finished, unit_label, with_unit
 
+PLAIN_Z = 0.02
+"""A redshift with a larger error is shown as it is, and not as a velocity."""
+
 
 def plot_corner(
     result: FitResult, path: PathLike | None, parameters: Sequence[str] | None
@@ -46,7 +49,7 @@ def plot_corner(
 
 
 def _column(samples: xr.DataArray) -> tuple[Array, str]:
-    if samples.name in ("z", "z_sys"):
+    if samples.name in ("z", "z_sys") and samples.std() < PLAIN_Z:
         middle = float(samples.median())
         velocity = SPEED_OF_LIGHT * (samples.values - middle) / (1 + middle)
         name = with_unit(str(samples.name), "")

@@ -1,6 +1,10 @@
 """The figure of a fit: data, model band and residuals."""
 
+from typing import Any
+
 import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lyakit._support.constants import LYA
@@ -19,20 +23,52 @@ from lyakit.plots.figures import (
 )
 from lyakit.plots.spectrum_axes import (
     WAVELENGTH_LABEL,
+    add_rest_axis,
     add_velocity_axis,
     flux_scale,
     limits_of,
     steps,
 )
 
+MOST_COLUMNS = 3
+WIDE = 0.08
+"""Over a wider share of the wavelength, a velocity axis means little."""
 TALLEST = 2.5
 """Times the model's peak: a line that is higher before the IGM is drawn to a smaller scale."""
 
 
 def plot_fit(result: FitResult, path: PathLike | None, title: str) -> Figure:
-    figure = DisplayableFigure(COLUMN, layout="constrained")
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
-    spectrum = result.spectrum
+    """With a column for each spectrum of a joint fit."""
+    spectra, z_sys = result.spectra, percentiles(result.posterior["z_sys"])
+    columns = min(len(spectra), MOST_COLUMNS)
+    rows = -(-len(spectra) // columns)
+    figure = DisplayableFigure((COLUMN[0] * columns, COLUMN[1] * rows), layout="constrained")
+    grid = figure.add_gridspec(2 * rows, columns, height_ratios=(3, 1) * rows)
+    for at, spectrum in enumerate(spectra):
+        row, column = divmod(at, columns)
+        top = figure.add_subplot(grid[2 * row, column])
+        bottom = figure.add_subplot(grid[2 * row + 1, column], sharex=top)
+        top.tick_params(labelbottom=False)
+        _draw_spectrum(top, bottom, spectrum)
+        _mark_systemic(top, bottom, z_sys)
+        if len(spectra) > 1:
+            about = result.diagnostics["spectra"][at]
+            text = f"Spectrum {about['number']}, R = {about['resolution']:.0f}"
+            top.set_title(f"{text}, reduced χ² {about['chi2_red']:.2f}", size="small")
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=3 * columns,
+        frameon=False,
+        fontsize="small",
+        columnspacing=1,
+    )
+    add_caption(figure, title, result.flags, result.geometry, f"reduced χ² {result.chi2_red:.2f}")
+    figure.align_ylabels()
+    return finished(figure, path)
+
+
+def _draw_spectrum(top: Axes, bottom: Axes, spectrum: xr.Dataset) -> None:
     scale, label = flux_scale(spectrum)
     # Results of earlier versions have only the stated errors.
     noise = "noise" if "noise" in spectrum else "error"
@@ -51,27 +87,37 @@ def plot_fit(result: FitResult, path: PathLike | None, title: str) -> Figure:
         before = spectrum["before_igm"].values / scale
         # Far more can be absorbed than is seen, and the data must still fill the panel.
         shrink = max(int(np.ceil(before.max() / (TALLEST * max(model.max(), 1e-30)))), 1)
-        text = "Before the IGM" + f", ÷ {shrink}" * (shrink > 1)
-        top.plot(*steps(spectrum, before / shrink), color=GREEN, lw=1, linestyle="--", label=text)
+        top.plot(
+            *steps(spectrum, before / shrink), color=GREEN, lw=1, ls="--", label="Before the IGM"
+        )
+        if shrink > 1:
+            top.text(
+                0.98,
+                0.97,
+                f"÷ {shrink}",
+                color=GREEN,
+                ha="right",
+                va="top",
+                transform=top.transAxes,
+            )
         curves = np.append(high, before / shrink)
     top.set_ylim(limits_of(spectrum, scale, np.append(curves, 0)))
-
-    z_sys = percentiles(result.posterior["z_sys"])
-    start, centre, stop = (LYA * (1 + z_sys[key]) for key in ("p16", "p50", "p84"))
-    top.axvspan(start, stop, color=BLUE, alpha=0.15, linewidth=0, label="Systemic, 68%")
-    for axes in (top, bottom):
-        axes.axvline(centre, color=BLUE, linewidth=0.8, linestyle="--")
-    figure.legend(
-        loc="outside lower center", ncols=3, frameon=False, fontsize="small", columnspacing=1
-    )
-    add_caption(figure, title, result.flags, result.geometry, f"reduced χ² {result.chi2_red:.2f}")
     top.set_ylabel(label, size="small")
     top.set(xlim=(np.nanmin(x), np.nanmax(x)))
-    add_velocity_axis(top, z_sys["p50"], f"Velocity from systemic, z = {rounded(z_sys)[0]}")
 
     bottom.axhspan(-1, 1, color="0.88", linewidth=0)
     bottom.plot(*steps(spectrum, (flux - model) / error), color=DATA, linewidth=0.7)
     bottom.set_xlabel(WAVELENGTH_LABEL)
     bottom.set_ylabel("Residual (σ)", size="small")
-    figure.align_ylabels()
-    return finished(figure, path)
+
+
+def _mark_systemic(top: Axes, bottom: Axes, z_sys: dict[str, Any]) -> None:
+    start, centre, stop = (LYA * (1 + z_sys[key]) for key in ("p16", "p50", "p84"))
+    top.axvspan(start, stop, color=BLUE, alpha=0.15, linewidth=0, label="Systemic, 68%")
+    for axes in (top, bottom):
+        axes.axvline(centre, color=BLUE, linewidth=0.8, linestyle="--")
+    at = f"z = {rounded(z_sys)[0]}"
+    if np.ptp(top.get_xlim()) > WIDE * centre:
+        add_rest_axis(top, z_sys["p50"], f"Rest wavelength at {at}")
+    else:
+        add_velocity_axis(top, z_sys["p50"], f"Velocity from systemic, {at}")

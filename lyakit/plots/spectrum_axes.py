@@ -1,5 +1,7 @@
 """Drawing a spectrum, with a velocity axis."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -54,6 +56,18 @@ def add_velocity_axis(axes: Axes, z: float, label: str) -> None:
         ),
     )
     top.set_xlabel(f"{literal(label)} (km/s)")
+    _few_ticks(axes, top)
+
+
+def add_rest_axis(axes: Axes, z: float, label: str) -> None:
+    top = axes.secondary_xaxis(
+        "top", functions=(lambda x: np.asarray(x) / (1 + z), lambda x: np.asarray(x) * (1 + z))
+    )
+    top.set_xlabel(f"{literal(label)} (Å)")
+    _few_ticks(axes, top)
+
+
+def _few_ticks(axes: Axes, top: Any) -> None:
     # Five labels of six characters each fit a journal's column.
     for each in (axes, top):
         each.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))

@@ -18,6 +18,10 @@ REDSHIFTS = -0.01, 15.0
 STEPS_AN_OCTAVE = 3
 
 
+class NoEmissionError(NoLineError):
+    """The spectrum may well cover Lyα, but shows no emission there."""
+
+
 def by_pixel_size(steps: Array) -> Iterator[tuple[Array, float]]:
     """Groups of rows whose pixels span about the same km/s, and that span.
 
@@ -61,7 +65,7 @@ def clear_line(lines: Lines, bluest: float, accepts: Callable[[float], bool]) ->
         if accepts(z)
     ]
     if not listed:
-        raise NoLineError(f"The spectrum shows no emission line.{at_rest}")
+        raise NoEmissionError(f"The spectrum shows no emission line.{at_rest}")
     raise LyakitError(
         f"No single line stands out. Choose with --z among the candidates: {'; '.join(listed)}."
         f"{at_rest}"

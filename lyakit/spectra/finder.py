@@ -1,9 +1,9 @@
 """From whole spectra and rough redshifts to the pixels around each one's Lyman-alpha line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,20 +11,21 @@ import xarray as xr
 from lyakit._support.arrays import Array, groups_of, pick, runs
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError, NoLineError
-from lyakit.model.parameters import REDSHIFT, Parameter
+from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra import artefacts
-from lyakit.spectra.candidates import all_lines, by_pixel_size, clear_line
+from lyakit.spectra.candidates import NoEmissionError, all_lines, by_pixel_size, clear_line
 from lyakit.spectra.cleaning import MIN_PIXELS
 from lyakit.spectra.doubts import NOISE_ESTIMATED, doubts_about
 from lyakit.spectra.grids import Gridded, on_grids
 from lyakit.spectra.interlopers import check_identity
 from lyakit.spectra.many import Spectra
+from lyakit.spectra.masking import Ranges, airglow_in, checked_ranges, notes_on, without_ranges
+from lyakit.spectra.members import Member
 from lyakit.spectra.pixels import velocity
 from lyakit.spectra.search import AT_GUESS, DETECTION, HALF_WIDTHS, SECURE, Lines, LineSearch
-from lyakit.spectra.spectrum import columns_of, notes_of
+from lyakit.spectra.spectrum import notes_of
 from lyakit.spectra.windows import HALF_WINDOW, SEARCH, LineWindows, Surroundings, bridged
 
-MASK_END = Parameter("mask", 0, np.inf, unit="Angstrom")
 SURROUNDINGS, SURROUNDING_PIXELS = 15_000.0, 200
 """The km/s, and the fewest pixels, either side of a guess that give the continuum and the noise."""
 FAR_FROM_SYSTEMIC = 1000.0
@@ -33,8 +34,6 @@ RIPPLE = 1.25, 1.8
 """A bump with no more contrast to the continuum, and no more prominence, is no line."""
 PIXELS_AT_ONCE = 100_000
 """Few enough to stay in the processor's cache."""
-
-Ranges: TypeAlias = Iterable[tuple[float, float]]
 
 
 @dataclass
@@ -53,17 +52,19 @@ def find_line(
     **options: Any,
 ) -> LineWindows:
     """`find_lines` for one spectrum, which raises the reason if it shows none."""
-    columns = columns_of(spectrum)
-    fwhm = spectrum.variables["fwhm"].values if "fwhm" in spectrum else np.nan
-    rows = Spectra(*(x[None].astype(float) for x in np.broadcast_arrays(*columns, fwhm)))
-    z = spectrum.attrs.get("z_of_axis") if z is None else z
-    if np.ndim(z):  # type: ignore[arg-type]
-        raise LyakitError("One spectrum takes one z.")
-    guess = np.array([np.nan if z is None else REDSHIFT.check(z)])
-    found = find_lines(rows, guess, spectrum, mask, airglow, **options)
+    rows = Member.of(spectrum).spectra
+    found = find_lines(rows, np.array([guess_for(spectrum, z)]), spectrum, mask, airglow, **options)
     for error in found.failures.values():
         raise error
     return found.windows[0]
+
+
+def guess_for(spectrum: xr.Dataset, z: float | None) -> float:
+    """`z` once checked, or else that of a velocity axis, or else NaN."""
+    z = spectrum.attrs.get("z_of_axis") if z is None else z
+    if np.ndim(z):  # type: ignore[arg-type]
+        raise LyakitError("One spectrum takes one z.")
+    return np.nan if z is None else float(REDSHIFT.check(z))
 
 
 def find_lines(
@@ -98,13 +99,6 @@ def find_lines(
             some = Gridded(*(x[start : start + size] for x in gridded))
             finder.add(some, z[some.index])
     return finder.found
-
-
-def checked_ranges(mask: Ranges) -> list[tuple[float, float]]:
-    pairs = [(pair, MASK_END.check(pair)) for pair in mask]
-    for pair in (pair for pair, ends in pairs if ends.shape != (2,)):
-        raise LyakitError(f"A mask is a list of (low, high) wavelengths, not of {pair!r}.")
-    return [(float(ends.min()), float(ends.max())) for _, ends in pairs]
 
 
 @dataclass
@@ -158,24 +152,18 @@ class _Finder:
 
     def _masked(self, spectra: Gridded, z: Array) -> tuple[Gridded, Array]:
         """Without the user's ranges and the airglow; and the pixels that the airglow took."""
-        for low, high in self.mask:
-            covered = (spectra.wavelength >= low) & (spectra.wavelength <= high)
-            for row in np.flatnonzero(~covered.any(axis=1)).tolist():
-                text = f"The mask {low:g} to {high:g} holds no pixel. Use observed vacuum Å."
-                self._fail(spectra, row, LyakitError(text))
-            spectra = spectra.without(covered)
+        spectra, faults = without_ranges(spectra, self.mask)
+        for row, fault in faults.items():
+            self._fail(spectra, row, fault)
         glow = np.zeros(spectra.flux.shape, bool)
-        is_mock = "mock" in self.origin.attrs
-        if self.airglow or (self.airglow is None and not is_mock):
-            features, wanted = artefacts.airglow(spectra), np.ones((len(z), 1), bool)
-            if features and self.airglow is None and (z == 0).any():
-                wanted[:, 0] = (z != 0) | artefacts.shows_airglow(spectra)
-            for name, covered in features.items():
-                glow |= covered & wanted
-                speed = velocity(spectra.wavelength, LYA * (1 + z[:, None]))
-                is_near = ~(abs(speed) > SEARCH + HALF_WINDOW)
-                for row in np.flatnonzero((covered & wanted & is_near).any(axis=1)).tolist():
-                    self._note(spectra, row, f"Masked {name}.")
+        for name, covered in airglow_in(
+            spectra, z, self.airglow, "mock" in self.origin.attrs
+        ).items():
+            glow |= covered
+            speed = velocity(spectra.wavelength, LYA * (1 + z[:, None]))
+            is_near = ~(abs(speed) > SEARCH + HALF_WINDOW)
+            for row in np.flatnonzero((covered & is_near).any(axis=1)).tolist():
+                self._note(spectra, row, f"Masked {name}.")
         return spectra.without(glow), glow
 
     def _search(self, some: "_Searched", step: float, impossible: Array, alone: Array) -> None:
@@ -295,7 +283,7 @@ class _Finder:
         around = Surroundings(
             near.wavelength, near.flux, np.where(near.error < np.inf, error, np.inf)
         )
-        masked = [f"Masked {low:g} to {high:g} Å." for low, high in self.mask]
+        masked = notes_on(self.mask)
         on_noises = [
             text.replace("stated", "estimated") if guessed else text
             for text, guessed in zip(noise.notes(), near.noise_estimated.tolist(), strict=True)
@@ -351,7 +339,7 @@ class _Finder:
         hint = f", once {masked} is masked (--keep-airglow keeps it)" if masked else ""
         other = next((z for z in others[:3] if self._accepts(some.given, row, z)), None)
         remedy = "Check the redshift." if other is None else f"There is one at z = {other:.4f}."
-        return NoLineError(
+        return NoEmissionError(
             f"There is no emission line within {reach:.0f} km/s of {expected:.1f} Å{hint}: nothing "
             f"reaches a signal-to-noise of {DETECTION}. {remedy}"
         )

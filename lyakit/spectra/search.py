@@ -24,6 +24,8 @@ HALF_WIDTHS = 30.0 * 1.5 ** np.arange(11)
 """Of the boxes tried, km/s."""
 SAME_LINE = 900.0
 """km/s within which two peaks belong to one line."""
+COARSE, SHOULDER, BEYOND = 700.0, 1.25, np.arange(3, 8)
+"""With pixels of more km/s, a line must be so many times the level so many pixels to its red."""
 MOST_LINES = 16
 PROBES = np.linspace(-1, 1, 25)
 """The places within a box at which its peak is sought."""
@@ -107,6 +109,13 @@ class LineSearch:
         self.excess = (flux - self._baseline) * good
         self._signal, self._weight = running_total(weight * self.excess), running_total(weight)
         self.lines = self._distinct_lines(*self._significance())
+        if step > COARSE:
+            self.lines.snr[_are_shoulders(self.lines, flux, good)] = 0
+
+    @property
+    def continuum_noise(self) -> Noise:
+        """As measured outside any dark trough."""
+        return self._noises[0]
 
     def noise_at(self, rows: Array, lines: Lines) -> Noise:
         """As measured where each of these lines lies."""
@@ -201,6 +210,14 @@ class LineSearch:
         start, stop = (first + np.clip(centres + end, 0, last) for end in (-reach, reach + 1))
         weight = np.maximum(self._weight.take(stop) - self._weight.take(start), 1e-12)
         return self._signal.take(stop) - self._signal.take(start), weight
+
+
+def _are_shoulders(lines: Lines, flux: Array, good: Array) -> Array:
+    """In coarse pixels the top of a break is a bump, since the continuum falls to the red of it.
+    Unlike a line, it hardly rises above the pixels just beyond it."""
+    beyond = lines.peak[..., None] + BEYOND
+    red = np.nan_to_num(median(pick(flux, beyond), pick(good, beyond)), nan=-np.inf)
+    return np.asarray(pick(flux, lines.peak) < SHOULDER * red)
 
 
 def _steadied(error: Array, good: Array) -> Array:

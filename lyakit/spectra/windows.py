@@ -9,6 +9,7 @@ import xarray as xr
 
 from lyakit._support.arrays import Array, bin_edges, column, median, pick
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
+from lyakit.interfaces.window import Contents
 from lyakit.spectra.artefacts import note_on_spikes
 from lyakit.spectra.noise import Noise
 from lyakit.spectra.pixels import velocity, without_gaps
@@ -34,6 +35,32 @@ class Surroundings(NamedTuple):
         return Surroundings(*(x[rows] for x in self))
 
 
+class Wide(NamedTuple):
+    """What the windows of a geometry that needs no line have besides.
+
+    Attributes:
+        fwhm: (n, m) of the line-spread function at each pixel, in Å.
+        z, z_range: (n,) the redshift that placed each window, and (n, 2) those that are possible.
+        contents: (n, 3) the fields of each one's `Contents`.
+    """
+
+    fwhm: Array
+    z: Array
+    z_range: Array
+    contents: Array
+
+    def select(self, rows: Array) -> "Wide":
+        return Wide(*(x[rows] for x in self))
+
+
+class Joint(NamedTuple):
+    """The `others` of one galaxy's spectra, each a single window. `numbers` say where the user had
+    each spectrum, from 1: first the main one, and then the others."""
+
+    others: "list[LineWindows]"
+    numbers: list[int]
+
+
 @dataclass(frozen=True)
 class LineWindows:
     """The pixels around n lines, padded to one width. One spectrum is n = 1.
@@ -54,6 +81,9 @@ class LineWindows:
         surroundings: a wider stretch of each spectrum, for its continuum.
         warnings, notes: for each line, its flags with their explanations, and what was assumed.
         origin: what the spectra share, such as a tabulated `lsf`, and their attributes.
+        wide: for a geometry that needs no line. The `peak` is then only the pixel nearest to Lyα,
+            and the `snr` is NaN.
+        joint: for a single galaxy that has further spectra.
     """
 
     wavelength: Array
@@ -72,17 +102,37 @@ class LineWindows:
     warnings: list[dict[str, str]]
     notes: list[list[str]]
     origin: xr.Dataset
+    wide: Wide | None = None
+    joint: Joint | None = None
 
     def __len__(self) -> int:
         return len(self.flux)
 
     def __getitem__(self, rows: Any) -> "LineWindows":
         rows = np.atleast_1d(np.arange(len(self))[rows])
-        arrays = (getattr(self, field.name)[rows] for field in fields(self)[:-5])
+        arrays = (getattr(self, field.name)[rows] for field in fields(self)[:-7])
         warnings, notes = ([x[row] for row in rows] for x in (self.warnings, self.notes))
         rest: list[Any] = [x.select(rows) for x in (self.noise, self.surroundings)]
-        rest += [warnings, notes, self.origin]
+        rest += [warnings, notes, self.origin, self.wide and self.wide.select(rows), self.joint]
         return LineWindows(*arrays, *rest)
+
+    @property
+    def members(self) -> "list[LineWindows]":
+        """These windows, and then those of the galaxy's other spectra."""
+        return [self, *self.joint.others] if self.joint else [self]
+
+    def with_members(self, members: "list[LineWindows]") -> "LineWindows":
+        """The same galaxy, once each of its `members` has been changed."""
+        main, *others = members
+        return replace(main, joint=self.joint._replace(others=others)) if self.joint else main
+
+    def contents(self, row: int) -> Contents | None:
+        return Contents(*self.wide.contents[row].tolist()) if self.wide else None
+
+    @property
+    def fwhm_by_pixel(self) -> Array:
+        """(n, m) in Å. Over a line's own window it is taken to be the same."""
+        return self.wide.fwhm if self.wide else np.broadcast_to(self.fwhm[:, None], self.flux.shape)
 
     @cached_property
     def good(self) -> Array:
@@ -107,7 +157,7 @@ class LineWindows:
     @cached_property
     def z(self) -> Array:
         """(n,): the redshift of each peak, if it were line centre."""
-        return pick(self.wavelength, self.peak) / LYA - 1
+        return self.wide.z if self.wide else pick(self.wavelength, self.peak) / LYA - 1
 
     @property
     def z_of_source(self) -> Array:
@@ -144,14 +194,23 @@ class LineWindows:
         below, above = pick(self.wavelength, index), pick(self.wavelength, index + 1)
         return np.asarray(below + (position - index) * (above - below))
 
-    def without_spikes(self, spikes: Array) -> "LineWindows":
-        error, stated = (np.where(spikes, np.inf, x) for x in (self.error, self.stated_error))
+    def without(self, pixels: Array) -> "LineWindows":
+        error, stated = (np.where(pixels, np.inf, x) for x in (self.error, self.stated_error))
+        flux = bridged(self.flux, error < np.inf)
+        return replace(self, flux=flux, error=error, stated_error=stated)
+
+    def without_spikes(self, spikes: Array, *of_others: Array) -> "LineWindows":
+        """`spikes` is (n, m). Those `of_others` are for the rest of the `members`."""
         notes = [
             [*own, note_on_spikes(at[marked])] if marked.any() else own
             for own, at, marked in zip(self.notes, self.wavelength, spikes, strict=True)
         ]
-        flux = bridged(self.flux, error < np.inf)
-        return replace(self, flux=flux, error=error, stated_error=stated, notes=notes)
+        others = self.members[1:]
+        for at, marked in enumerate(of_others):
+            if marked.any():
+                notes = [[*notes[0], note_on_spikes(others[at].wavelength[marked])]]
+                others[at] = others[at].without(marked)
+        return self.with_members([replace(self.without(spikes), notes=notes), *others])
 
     def to_dataset(self, row: int = 0) -> xr.Dataset:
         """One line's good pixels, as `Fitter.fit` and `RedshiftEstimator.estimate` take them."""
@@ -167,7 +226,7 @@ class LineWindows:
                 columns[name] = variable.isel(wavelength=np.rint(given).astype(int))
         for name in ("flux", "error", "stated_error"):
             columns[name] = "wavelength", getattr(self, name)[row, good], about
-        columns["fwhm"] = "wavelength", np.full(wavelength.size, self.fwhm[row])
+        columns["fwhm"] = "wavelength", self.fwhm_by_pixel[row, good]
         columns["lower_edge"] = "wavelength", edges[:-1][good]
         columns["upper_edge"] = "wavelength", edges[1:][good]
         attrs = origin.attrs | {
@@ -179,6 +238,8 @@ class LineWindows:
             "warnings": self.warnings[row],
             "notes": self.notes[row],
         }
+        if self.wide:
+            attrs |= {"z_range": self.wide.z_range[row], "contents": self.wide.contents[row]}
         axis = "wavelength", wavelength, {"units": "Angstrom", "frame": "vacuum"}
         return xr.Dataset(columns, {"wavelength": axis}, attrs)
 
@@ -193,13 +254,16 @@ class LineWindows:
         peak = abs(wavelength - LYA * (1 + attrs["z"])).argmin(keepdims=True)
         step = SPEED_OF_LIGHT * median(pixel) / wavelength[peak]
         pixels = wavelength[None], np.interp(wavelength, at, column(window, "flux"))[None], error
+        fwhm, wide = np.interp(wavelength, at, column(window, "fwhm")), None
+        if "z_range" in attrs:
+            wide = Wide(fwhm[None], *(np.array([attrs[n]]) for n in ("z", "z_range", "contents")))
         return cls(
             *pixels,
             stated,
             np.ones(error.shape, bool),
             peak,
             attrs["line_half_width"] / step,
-            column(window, "fwhm")[:1],
+            fwhm[peak],
             np.array([attrs["line_snr"]]),
             np.array([attrs["noiseless"]], bool),
             np.zeros(1, int),
@@ -208,6 +272,7 @@ class LineWindows:
             [attrs["warnings"]],
             [attrs["notes"]],
             window,
+            wide,
         )
 
 

@@ -31,6 +31,7 @@ from lyakit.spectra.resolution import check_line_spread
 from lyakit.spectra.units import AIR_WOULD_ADD
 from lyakit.studies import batch_files, journal
 from lyakit.studies.blocks import Block
+from lyakit.studies.galaxies import by_galaxy
 from lyakit.studies.identity import identity_of
 from lyakit.studies.journal import Journal
 from lyakit.studies.methods import ready_plan
@@ -123,7 +124,7 @@ def batch(
     Args:
         catalogue: a table with the column `file`, as a path, a DataFrame or an astropy Table; a
             list of paths, of spectra or of rows as dictionaries; or many spectra, as netCDF or a
-            Dataset.
+            Dataset. Rows that share a `galaxy` are fitted together, and give one result.
         output: the folder to write.
         z: the guess for spectra that have none of their own.
         seed: with none, that of the run being resumed, or else a fresh one.
@@ -155,7 +156,8 @@ def batch(
     identity |= {name: repr(value) for name, value in reading.items()}
     identity["lyakit"] = storage.versions()["lyakit"]
 
-    with open_source(catalogue, reading, z, [config]) as source:
+    with open_source(catalogue, reading, z, [config]) as rows:
+        source = by_galaxy(rows, plan)
         folder = results_folder(output, overwrite, [source.path, reading, config])
         with journal.open_journal(folder) as log:
             resumed = Resumption(log, source, folder, identity, plot, overwrite)

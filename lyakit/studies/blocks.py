@@ -26,12 +26,16 @@ from lyakit.studies.columns import BALMER
 
 
 class Stack(NamedTuple):
-    """Spectra of one length, as `find_lines` takes them, and their `rows` in a block."""
+    """Spectra of one length, as `find_lines` takes them, and their `rows` in a block.
+
+    The `others` are further spectra of a single galaxy, to be fitted with this one.
+    """
 
     rows: Array
     spectra: Spectra
     z: Array
     origin: xr.Dataset
+    others: "Sequence[Stack]" = ()
 
 
 @dataclass(frozen=True, kw_only=True)

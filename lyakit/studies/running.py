@@ -10,10 +10,11 @@ import numpy as np
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import item_seed
 from lyakit.inference.config import FitConfig
-from lyakit.inference.pipeline import Analysis, analyse_spectra
-from lyakit.inference.plan import FitPlan
+from lyakit.inference.pipeline import Analysis, analyse_galaxy, analyse_spectra
+from lyakit.inference.plan import FitPlan, Known
 from lyakit.inference.results import Results
 from lyakit.interfaces.fitter import Fitter
+from lyakit.spectra.members import Member
 from lyakit.studies.blocks import Block
 
 FEWEST_BLOCKS = 16
@@ -48,7 +49,14 @@ class Run:
             seed_of = partial(self._seed_at, block.index[stack.rows].tolist())
             own = known and [known[row] for row in stack.rows]
             arrays = stack.spectra, stack.z, stack.origin
-            for analysis in analyse_spectra(plan, *arrays, seed_of, own, self.samples):
+            if stack.others:
+                each = enumerate([stack, *stack.others], 1)
+                members = [Member(one.spectra, one.origin, number) for number, one in each]
+                about = float(stack.z[0]), seed_of(0), own[0] if own else Known()
+                analyses = analyse_galaxy(plan, members, *about, self.samples)
+            else:
+                analyses = analyse_spectra(plan, *arrays, seed_of, own, self.samples)
+            for analysis in analyses:
                 results = replace(analysis.results, index=stack.rows[analysis.results.index])
                 yield replace(analysis, results=results)
         if failures:

@@ -45,6 +45,7 @@ class Source(ABC):
     """
     Attributes:
         names, carried: each spectrum's name, and its entries in the other columns.
+        named_by: the heading of the column that gave the names, if one did.
         headings, units: of the columns that lyakit acts on, by meaning; and any unit, by heading.
         cells: those columns by meaning, in lyakit's units.
         path: of the catalogue, unless it is in memory.
@@ -58,6 +59,7 @@ class Source(ABC):
     units: Mapping[str, str]
     cells: Mapping[str, Array]
     path: str | None = None
+    named_by: str | None = None
     advice: list[str]
     rows_at_once = FILES_AT_ONCE
 
@@ -68,6 +70,11 @@ class Source(ABC):
     def guesses(self) -> Array:
         """Each row's rough redshift; NaN if it has none."""
         return self._guesses
+
+    @property
+    def given_names(self) -> Sequence[str]:
+        """The cells of the column `named_by`, some of which may be empty."""
+        return self.names
 
     def blocks(self, rows: Sequence[int], size: int | None = None) -> Iterator[Block]:
         """These ascending rows. A row's position alone decides which block it falls in."""
@@ -146,15 +153,15 @@ class Files(Source):
     ) -> None:
         self._table, self._spectra = table, spectra or {}
         self._folder, self._reading = folder, reading
-        files, self._named = table.find(*FILE), table.find(*NAME)
+        files, self.named_by = table.find(*FILE), table.find(*NAME)
         if files is None:
             raise LyakitError(f"It has no column `file`, only {', '.join(table.columns)}.")
         self._files = table.columns[files]
         stems = [Path(file.replace("\\", "/")).stem for file in self._files]
-        self._given = table.columns[self._named] if self._named else [""] * len(stems)
+        self._given = table.columns[self.named_by] if self.named_by else [""] * len(stems)
         pairs = enumerate(zip(self._given, stems, strict=True))
         self.names = [name or stem or str(i) * (i in self._spectra) for i, (name, stem) in pairs]
-        self.carried = {h: column for h, column in table.columns.items() if h != self._named}
+        self.carried = {h: column for h, column in table.columns.items() if h != self.named_by}
         self.headings, self.units = columns.meanings(self.carried), table.units
         self._texts = {n: table.columns[h] for n, h in self.headings.items() if n in AS_TEXT}
         if "lsf" in self._texts:
@@ -179,6 +186,10 @@ class Files(Source):
         rows = index.tolist()
         files = [self._spectra.get(row, self._path(self._files[row])) for row in rows]
         return FileBlock(index=index, files=files, readings=[*map(self._reading_of, rows)], **about)
+
+    @property
+    def given_names(self) -> Sequence[str]:
+        return self._given
 
     def _reading_of(self, row: int) -> dict[str, Any]:
         own: dict[str, Any] = {n: x[row] for n, x in self._texts.items() if x[row]}
@@ -222,6 +233,7 @@ class Rows(Source):
         named = heading_for(properties, *NAME, *(plain_name(str(d)) for d in self._many.dims))
         names = properties[named] if named else np.arange(len(self._many))
         self.names = np.asarray(names).astype(str).tolist()
+        self.named_by = named
         self._is_counted = names.dtype.kind in "iuf" and (np.diff(names) == 1).all()
         self.carried = {name: column for name, column in properties.items() if name != named}
         self.units = units_of({name: dataset[name].attrs.get("units") for name in self.carried})

@@ -18,6 +18,8 @@ FAR = 1e4
 WIDTH_STEP = 0.004
 """A Gaussian's width is rounded to this step in its logarithm, far finer than anyone knows it, so
 that the spectra of a catalogue share their matrices."""
+NARROW = 200.0
+"""Rest Å. Over a profile that spans no more, the resolution is taken to be that at the line."""
 BLOCK = 64
 Block: TypeAlias = tuple[slice, Array]
 """So many of a matrix's columns, in those rows that are not all zero."""
@@ -25,14 +27,21 @@ Block: TypeAlias = tuple[slice, Array]
 
 @dataclass(frozen=True)
 class Kernel:
-    """A line-spread function in rest Å, by its second integral, and how far it reaches."""
+    """A line-spread function in rest Å, by its second integral, and how far it reaches.
+
+    `widening` is empty, or holds rest Å from line centre and the factor on its width at each.
+    """
 
     second_integral: Callable[[Array], Array]
     reach: float
+    widening: bytes = b""
 
 
 class LineSpread(lyakit.Degrader):
-    """A Gaussian of the spectrum's `fwhm` at the line, or its tabulated `lsf` nearest the line."""
+    """A Gaussian of the spectrum's `fwhm` at the line, or its tabulated `lsf` nearest the line.
+
+    Across a wide profile, such as a break's, its width follows the `fwhm` from pixel to pixel.
+    """
 
     name = "lsf"
     stage = lyakit.Stage.INSTRUMENT
@@ -48,26 +57,48 @@ class LineSpread(lyakit.Degrader):
             kernels = [_tabulated_at(columns, factor) for factor in stretch.tolist()]
         else:
             kernels = [_gaussian(step) for step in np.rint(np.log(fwhm) / WIDTH_STEP).tolist()]
-        # All share the new bins. Their bounds are rounded, so that few matrices are ever needed.
-        finest = 2 ** (np.floor(2 * np.log2(fwhm.min())) / 2) / 12
-        reach = 2 ** np.ceil(np.log2(max(kernel.reach for kernel in kernels)))
-        groups: dict[Kernel, list[int]] = {}
-        for row, kernel in enumerate(kernels):
-            groups.setdefault(kernel, []).append(row)
+        chosen: dict[bool, Callable[[Batch], Batch]] = {}
 
         def blur(batch: Batch) -> Batch:
-            old = batch.edges.astype(float).tobytes()
-            edges, flux = _blurred_edges(old, finest, reach), batch.flux
-            flux = flux.reshape(stretch.size, -1, flux.shape[1])
-            blurred = np.empty((*flux.shape[:2], edges.size - 1), flux.dtype)
-            for kernel, rows in groups.items():
-                some = (flux[rows] if len(groups) > 1 else flux).reshape(-1, flux.shape[2])
-                blocks = _blurring_matrix(old, finest, reach, kernel)
-                parts = np.hstack([some[:, bins] @ block for bins, block in blocks])
-                blurred[rows] = parts.reshape(len(rows), -1, edges.size - 1)
-            return replace(batch, flux=blurred.reshape(-1, edges.size - 1), edges=edges)
+            if (is_wide := bool(batch.edges[-1] - batch.edges[0] > NARROW)) not in chosen:
+                own = kernels
+                if is_wide:
+                    upper = np.atleast_2d(columns["upper_edge"].data)
+                    offsets = (lower + upper) / 2 / stretch[:, None] - lyakit.LYA
+                    own = list(map(_widening, kernels, offsets, widths / (fwhm * stretch)[:, None]))
+                chosen[is_wide] = _blurring(own, fwhm.min())
+            return chosen[is_wide](batch)
 
         return blur
+
+
+def _blurring(kernels: list[Kernel], narrowest: float) -> Callable[[Batch], Batch]:
+    """For as many spectra as `kernels`. The `narrowest` is a FWHM in rest Å."""
+    # All share the new bins. Their bounds are rounded, so that few matrices are ever needed.
+    finest = 2 ** (np.floor(2 * np.log2(narrowest)) / 2) / 12
+    reach = 2 ** np.ceil(np.log2(max(kernel.reach for kernel in kernels)))
+    groups: dict[Kernel, list[int]] = {}
+    for row, kernel in enumerate(kernels):
+        groups.setdefault(kernel, []).append(row)
+
+    def blur(batch: Batch) -> Batch:
+        old = batch.edges.astype(float).tobytes()
+        edges, flux = _blurred_edges(old, finest, reach), batch.flux
+        flux = flux.reshape(len(kernels), -1, flux.shape[1])
+        blurred = np.empty((*flux.shape[:2], edges.size - 1), flux.dtype)
+        for kernel, rows in groups.items():
+            some = (flux[rows] if len(groups) > 1 else flux).reshape(-1, flux.shape[2])
+            blocks = _blurring_matrix(old, finest, reach, kernel)
+            parts = np.hstack([some[:, bins] @ block for bins, block in blocks])
+            blurred[rows] = parts.reshape(len(rows), -1, edges.size - 1)
+        return replace(batch, flux=blurred.reshape(-1, edges.size - 1), edges=edges)
+
+    return blur
+
+
+def _widening(kernel: Kernel, offsets: Array, factors: Array) -> Kernel:
+    packed = np.array([offsets, factors], float).tobytes()
+    return Kernel(kernel.second_integral, kernel.reach * factors.max(), packed)
 
 
 @lru_cache(maxsize=512)
@@ -125,11 +156,15 @@ def _blurring_matrix(packed: bytes, step: float, reach: float, kernel: Kernel) -
     rows = np.repeat(np.arange(first.size), counts)
     columns = np.arange(rows.size) + np.repeat(first + counts - np.cumsum(counts), counts)
     low, high = new[columns], new[columns + 1]
+    # The width is that where the light arrives, so that a flat continuum stays flat.
+    scale: Array | float = 1.0
+    if kernel.widening:
+        scale = np.interp((low + high) / 2, *np.frombuffer(kernel.widening).reshape(2, -1))
     start, stop = (
-        kernel.second_integral(high - end) - kernel.second_integral(low - end)
+        kernel.second_integral((high - end) / scale) - kernel.second_integral((low - end) / scale)
         for end in (old[rows], old[rows + 1])
     )
-    shares = (start - stop) / (high - low)
+    shares = scale * (start - stop) / (high - low)
     matrix = np.zeros((first.size, new.size - 1), np.float32)
     matrix[rows, columns] = np.where(abs(shares) > 1e-9, shares, 0)
     return [_without_zeros(matrix[:, i : i + BLOCK]) for i in range(0, new.size - 1, BLOCK)]

@@ -1,0 +1,73 @@
+"""The posteriors of n galaxies, and how well they match the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lyakit._support.arrays import Array
+from lyakit._support.errors import LyakitError
+from lyakit.inference.assessment import POOR_SHAPE, Assessment, assess
+from lyakit.inference.plan import FitPlan, Known
+from lyakit.inference.posterior import with_noise_degraders
+from lyakit.inference.prior_choice import RedshiftPrior
+from lyakit.interfaces.fitter import Fitter
+from lyakit.interfaces.samples import Samples
+from lyakit.model.forward import Model
+from lyakit.model.priors import Fixed, Prior
+from lyakit.spectra.artefacts import lone_outliers, towering
+from lyakit.spectra.resolution import why_unknown
+from lyakit.spectra.windows import LineWindows
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Each list has an entry for each galaxy, but for `assessments`.
+
+    Attributes:
+        lines: with the errors that any noise degraders give them.
+        values: the checked `samples`, (n, k), of which the `free` ones were fitted.
+        assessments: one for each of the `lines.members`.
+    """
+
+    lines: LineWindows
+    models: list[Model]
+    priors: list[dict[str, Prior]]
+    on_z: list[RedshiftPrior]
+    samples: Samples
+    values: dict[str, Array]
+    free: list[str]
+    assessments: list[Assessment]
+
+    def spikes(self) -> list[Array]:
+        """For each member, (n, m): those on the line itself, which show only against the model."""
+        found = []
+        for lines, assessment in zip(self.lines.members, self.assessments, strict=True):
+            # Misfit can excuse a broad line but not a spike, so a fit may take it for the line.
+            is_misled = (assessment.shape_error > POOR_SHAPE) & (lines.half_width >= 2)
+            lone = lone_outliers(assessment.residuals, lines.good)
+            found.append(lone | towering(lines.flux, lines.error, is_misled))
+        return found
+
+
+def sample_posteriors(
+    plan: FitPlan, fitter: Fitter, lines: LineWindows, seeds: list[int], known: list[Known]
+) -> Fits:
+    _check_resolution(lines)
+    models, priors, on_z = plan.problems_of(lines, known)
+    if models[0].extras:
+        lines = lines.with_members([with_noise_degraders(one, models) for one in lines.members])
+    problems: tuple[Any, ...] = lines, models, priors, seeds
+    # A fitter's own `fit_many` knows of one spectrum for each galaxy.
+    samples = Fitter.fit_many(fitter, *problems) if lines.joint else fitter.fit_many(*problems)
+    values = samples.checked(priors[0], len(lines), fitter.name)
+    free = [name for name in values if any(not isinstance(p[name], Fixed) for p in priors)]
+    assessments = assess(lines, models, values, free, fitter.checked_draws)
+    return Fits(lines, models, priors, on_z, samples, values, free, assessments)
+
+
+def _check_resolution(lines: LineWindows) -> None:
+    for at, one in enumerate(lines.members):
+        if np.isnan(one.fwhm).any():
+            which = f"In spectrum {lines.joint.numbers[at]}: " if lines.joint else ""
+            raise LyakitError(which + why_unknown(one.notes[0], one.at(one.peak)[0]))

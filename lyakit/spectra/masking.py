@@ -1,0 +1,50 @@
+"""The pixels that are left out before anything is sought: the user's ranges, and the airglow."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from lyakit._support.arrays import Array
+from lyakit._support.errors import LyakitError
+from lyakit.model.parameters import Parameter
+from lyakit.spectra import artefacts
+from lyakit.spectra.grids import Gridded
+
+MASK_END = Parameter("mask", 0, np.inf, unit="Angstrom")
+
+Ranges: TypeAlias = Iterable[tuple[float, float]]
+
+
+def checked_ranges(mask: Ranges) -> list[tuple[float, float]]:
+    pairs = [(pair, MASK_END.check(pair)) for pair in mask]
+    for pair in (pair for pair, ends in pairs if ends.shape != (2,)):
+        raise LyakitError(f"A mask is a list of (low, high) wavelengths, not of {pair!r}.")
+    return [(float(ends.min()), float(ends.max())) for _, ends in pairs]
+
+
+def without_ranges(spectra: Gridded, mask: Ranges) -> tuple[Gridded, dict[int, LyakitError]]:
+    """The spectra less these observed Å; and by row, the fault of any range that misses one."""
+    faults: dict[int, LyakitError] = {}
+    for low, high in mask:
+        covered = (spectra.wavelength >= low) & (spectra.wavelength <= high)
+        for row in np.flatnonzero(~covered.any(axis=1)).tolist():
+            text = f"The mask {low:g} to {high:g} holds no pixel. Use observed vacuum Å."
+            faults.setdefault(row, LyakitError(text))
+        spectra = spectra.without(covered)
+    return spectra, faults
+
+
+def notes_on(mask: Ranges) -> list[str]:
+    return [f"Masked {low:g} to {high:g} Å." for low, high in mask]
+
+
+def airglow_in(spectra: Gridded, z: Array, airglow: bool | None, is_mock: bool) -> dict[str, Array]:
+    """The pixels, (n, m), to mask for each geocoronal line. If `airglow` is None, mocks have none,
+    and nor do rest-frame spectra, which have `z` = 0 and show none."""
+    if not (airglow or (airglow is None and not is_mock)):
+        return {}
+    features, wanted = artefacts.airglow(spectra), np.ones((len(z), 1), bool)
+    if features and airglow is None and (z == 0).any():
+        wanted[:, 0] = (z != 0) | artefacts.shows_airglow(spectra)
+    return {name: covered & wanted for name, covered in features.items()}

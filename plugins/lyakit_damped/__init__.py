@@ -1,0 +1,124 @@
+"""A continuum behind a damped absorber: for a break, or a trough, with or without emission."""
+
+import os
+from copy import copy
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import ndtr
+
+import lyakit
+from lyakit import KMS_PER_ANGSTROM, LYA, Array, Fixed, Parameter, Values
+from lyakit_damped import voigt
+from lyakit_damped.continuum import Continuum
+from lyakit_damped.milky_way import MilkyWay
+
+PARAMETERS = (
+    Parameter("log_nh", 19, 23.5, description="the absorber's column, log cm⁻²"),
+    Parameter("beta", -6, 6, description="slope of the UV continuum", prior=lyakit.Uniform(-4, 2)),
+    Parameter("f_cov", 0, 1, description="share of the continuum that it covers", prior=Fixed(1)),
+    Parameter("ew_line", 0, 3000, True, "Angstrom", "the line's EW before the IGM", Fixed(0)),
+    Parameter("v_line", -1500, 2000, False, "km/s", "its centre, from systemic", Fixed(250)),
+    Parameter("sigma_line", 20, 1000, True, "km/s", "its standard deviation", Fixed(120)),
+)
+OF_A_LINE = {
+    "ew_line": lyakit.LogUniform(0.1, 1000),
+    "v_line": lyakit.Gaussian(250, 200, -1500, 2000),
+    "sigma_line": lyakit.LogUniform(30, 600),
+}
+PARTLY_COVERED = lyakit.Uniform(0.5, 1)
+"""With less covered, any column would hide in the noise, and no spectrum would give a limit."""
+
+EMISSION = (1483.3, 1486.5, 1548.2, 1550.8, 1640.4, 1660.8, 1666.2, 1906.7, 1908.7)
+"""N IV], C IV, He II, O III] and C III]."""
+ABSORPTION = (
+    *(1175.7, 1190.4, 1193.3, 1200.0, 1206.5, 1238.8, 1242.8),
+    *(1260.4, 1302.2, 1304.4, 1334.5, 1393.8, 1402.8),
+)
+"""C III, Si II, N I, Si III, N V, O I, C II and Si IV."""
+WINDOW = lyakit.Window((1130, 1470), (1060, 2000), EMISSION, ABSORPTION)
+"""It starts to the red of Lyβ, which the model lacks. A coarse spectrum needs a long continuum
+to show how much the damping wing has taken from it."""
+OFFSETS = 2 * np.sinh(0.035 * np.arange(-166, 223))
+"""From the Lyman limit to the Balmer break."""
+LINE_REACH = 7000.0
+"""km/s, beyond which no line has any flux."""
+
+
+class Damped(lyakit.Geometry):
+    """A power law behind a damped absorber, for a break or a trough that needs no emission line.
+
+    The flux is C(λ) [1 - f_cov + f_cov exp(-N σ(λ))] plus a Gaussian line, where C is
+    (λ / 1215.67 Å)^beta. The line is the light that has escaped, so the absorber does not dim it.
+
+    Args:
+        continuum: your own C, as flux per unit wavelength on rest vacuum Å: a text file, a
+            DataArray on `wavelength` or a pair of arrays. `beta` then tilts it, if it is freed.
+        line: whether to fit an emission line; by default only where one is detected.
+    """
+
+    name = "damped"
+    offsets = OFFSETS
+    needs_line = False
+
+    def __init__(self, continuum: Any = None, line: bool | Literal["auto"] = "auto") -> None:
+        if line not in (True, False, "auto"):
+            raise lyakit.LyakitError(f"line is true, false or auto, not {line!r}.")
+        self.line, self.parameters, self.window = line, PARAMETERS, WINDOW
+        self.continuum = os.fspath(continuum) if isinstance(continuum, os.PathLike) else continuum
+        wavelength, edges = LYA + OFFSETS, lyakit.bin_edges(OFFSETS)
+        self._log_wavelength = np.log(wavelength / LYA).astype(np.float32)
+        self._section = np.where(
+            wavelength < voigt.LYMAN_LIMIT, 1e-17, voigt.cross_section(wavelength)
+        )
+        near = np.flatnonzero(abs(OFFSETS * KMS_PER_ANGSTROM) < LINE_REACH)
+        self._near, self._near_edges = slice(near[0], near[-1] + 1), edges[near[0] : near[-1] + 2]
+        self._shape = np.ones(OFFSETS.size, np.float32)
+        if continuum is not None:
+            own = Continuum.read(continuum)
+            self._shape = own.averaged(LYA + edges).astype(np.float32)
+            spans = (np.clip(WINDOW.span_for(r), *own.wavelength[[0, -1]]) for r in (True, False))
+            span, coarse_span = (tuple(ends.tolist()) for ends in spans)
+            self.window = replace(WINDOW, span=span, coarse_span=coarse_span)
+            self._set_priors({"beta": Fixed(0)})
+        if line is True:
+            self._set_priors(OF_A_LINE)
+
+    def adapted_to(self, contents: lyakit.Contents) -> "Damped":
+        adapted = copy(self)
+        if contents.has_line and self.line == "auto":
+            adapted._set_priors(OF_A_LINE)
+        if contents.is_resolved:  # Only then does the floor of the trough show.
+            adapted._set_priors({"f_cov": PARTLY_COVERED})
+        adapted.foreground = (MilkyWay(),) * contents.has_milky_way
+        return adapted
+
+    def evaluate(self, values: Values) -> Array:
+        beta, f_cov = (values[name].astype(np.float32)[:, None] for name in ("beta", "f_cov"))
+        flux = f_cov * voigt.transmission(values["log_nh"], self._section) + (1 - f_cov)
+        flux *= np.exp(beta * self._log_wavelength)
+        flux *= self._shape
+        return np.asarray(flux + self.evaluate_line(values) if values["ew_line"].any() else flux)
+
+    def evaluate_line(self, values: Values) -> Array:
+        ew, centre, sigma = (values[name][:, None] for name in OF_A_LINE)
+        below = ndtr(np.clip((self._near_edges * KMS_PER_ANGSTROM - centre) / sigma, -7, 7))
+        flux = np.zeros((len(ew), OFFSETS.size), np.float32)
+        flux[:, self._near] = ew * np.diff(below) / np.diff(self._near_edges)
+        return flux
+
+    def _set_priors(self, priors: dict[str, Any]) -> None:
+        self.parameters = tuple(
+            replace(p, prior=priors.get(p.name, p.prior)) for p in self.parameters
+        )
+
+
+@lyakit.hookimpl
+def lyakit_geometries() -> list[type[lyakit.Geometry]]:
+    return [Damped]
+
+
+@lyakit.hookimpl
+def lyakit_degraders() -> list[type[lyakit.Degrader]]:
+    return [MilkyWay]
