@@ -10,6 +10,7 @@ from benchmarks import lasd
 from benchmarks.common import rest_angstroms
 from lyakit import LYA, LyakitError, testing
 from lyakit.inference import light_profile
+from lyakit_redshift import importance
 
 WAVELENGTH = np.arange(4800, 4930, 0.4)
 
@@ -117,6 +118,28 @@ def test_a_network_learns_from_the_users_sample(cli, sample):
     testing.check_estimator(lyakit.load_estimator("nn-uniform", network="mine.nc"))
     with pytest.raises(LyakitError, match="a network for nn-uniform"):
         lyakit.load_estimator("nn-bright", network="mine.nc")
+    assert cli("diagnose --method nn-uniform --network mine.nc -o seen")[0] == 0
+    relied = xr.load_dataset("seen/diagnosis.nc")["importance"]
+    assert relied.sel(offset=slice(-2, 5)).sum() > 0.7 * relied.sum()
+    assert Path("seen/importance.png").exists()
+
+
+def test_the_importance_of_a_linear_network_is_scatter_times_weight():
+    rng, places = np.random.default_rng(1), np.array([0.0, 1, 2, 3])
+    inputs = rng.normal(0, [1, 2, 0.5, 3], (400, 4))
+    weights = np.array([0.5, -1, 4, 0])
+    stored = importance.measured(lambda x: x @ weights, inputs, places, np.full(400, -1.25))
+    found = importance.as_dataset(stored)["importance"][:, 0]
+    expected = inputs.std(axis=0) * abs(weights)
+    assert found.sel(offset=places + 1.25).values == pytest.approx(expected, abs=1e-5)
+    assert found.sum() == pytest.approx(expected.sum(), abs=1e-5)
+
+
+def test_a_network_with_no_importance_says_so():
+    with pytest.raises(LyakitError, match="Train it again"):
+        lyakit.diagnose("nn-uniform", Path(__file__).parent / "stored/nn-uniform_format1.nc")
+    with pytest.raises(LyakitError, match="must first learn"):
+        lyakit.diagnose("nn-uniform")
 
 
 def test_the_brightest_are_chosen():

@@ -144,7 +144,9 @@ def test_a_study_writes_its_tables_and_figures(cli):
     assert summary["mean"]["gm"] > 0.5
     assert found["scored"].sel(quality="ideal").values.tolist() == [2048, 2048, 2048, 1434]
     assert len(pd.read_csv("out/table.csv")) == 8
-    assert {"errors", "stacks", "damping", "monopole"} < {p.stem for p in Path("out").glob("*.png")}
+    drawn = {p.stem for p in Path("out").glob("*.png")}
+    assert {"errors", "stacks", "damping", "monopole", "importance"} < drawn
+    assert found["importance"].notnull().all(["quality", "offset"]).values.tolist() == [0, 0, 0, 1]
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def train(
 
 def diagnose(
     output: options.Folder,
-    method: Annotated[str, Option(help="A fitter that is a network.")] = "npe",
+    method: Annotated[str, Option(help="A fitter or an estimator that is a network.")] = "npe",
     network: Network = None,
     geometry: Annotated[str, Option(help="The gas model.")] = options.DEFAULT_GEOMETRY,
     emulator: options.Emulator = None,
@@ -96,9 +96,12 @@ def diagnose(
     )
     about = {"seed": seed, "network": network}
     storage.save(found, folder / "diagnosis.nc", "diagnosis", about, overwrite)
-    lyakit.plot_validation(found, folder / "validation.png")
     lyakit.plot_importance(found, folder / "importance.png")
-    if found["coverage"].notnull().any():
-        lyakit.plot_coverage(found, folder / "coverage.png")
-    print(format_scores(found.expand_dims("fitter")))
-    print(f"\nWrote diagnosis.nc and figures in {folder}")
+    for name in ("validation.png", "coverage.png"):  # Those of another network would mislead.
+        (folder / name).unlink(missing_ok=True)
+    if "coverage" in found:
+        lyakit.plot_validation(found, folder / "validation.png")
+        if found["coverage"].notnull().any():
+            lyakit.plot_coverage(found, folder / "coverage.png")
+        print(format_scores(found.expand_dims("fitter")), end="\n\n")
+    print(f"Wrote diagnosis.nc and figures in {folder}")

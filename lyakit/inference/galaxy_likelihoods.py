@@ -12,8 +12,9 @@ from lyakit.inference.log_spline import LogSplines
 from lyakit.inference.observed import DETECTED
 from lyakit.model.priors import EitherSign, Prior
 
-KNOTS = {0: 2, 100: 3, 400: 4}
-"""From so many samples up, a posterior's spline has so many."""
+KNOTS = {0: (2, [2.0]), 100: (5, [0.3, 5.0]), 400: (8, [0.15, 1.5, 15.0])}
+"""From so many samples up, a posterior's spline has so many knots, and one of these freedoms to
+bend at them."""
 BEYOND_CHANCE = 4.0
 """Standard deviations by which samples must differ from their priors to say anything."""
 
@@ -44,7 +45,8 @@ class Reweighted(Likelihoods):
     whatever its shape. A signed prior's two sides share one density of the size.
 
     Args:
-        samples: slices, (some, k), of the n galaxies' samples, in order. k is at least 4.
+        samples: slices, (some, k), of the n galaxies' samples, in order. Alternate ones make
+            the halves.
     """
 
     def __init__(self, samples: Iterable[Array], priors: Sequence[Prior], marks: Array) -> None:
@@ -55,9 +57,11 @@ class Reweighted(Likelihoods):
         for x in samples:
             rows, start = np.arange(start, start + len(x)), start + len(x)
             u, count = self._shares(x, rows), x.shape[1]
-            knots = KNOTS[max(least for least in KNOTS if least <= count)]
+            knots, bends = KNOTS[max(least for least in KNOTS if least <= count)]
             sets = slice(None), slice(0, None, 2), slice(1, None, 2)
-            splines.append([LogSplines.fit(u[:, some], knots) for some in sets])
+            whole = LogSplines.fit(u, knots, bends)
+            halves = (LogSplines.fit(u[:, some], knots, [whole.bend]) for some in sets[1:])
+            splines.append([whole, *halves])
             # One more sample, shared as in the prior, keeps a sign that was not drawn possible.
             prior = self._negative[rows]
             signs.append([((x[:, s] < 0).sum(1) + prior) / (x[0, s].size + 1) for s in sets])
@@ -86,8 +90,9 @@ class Reweighted(Likelihoods):
         shares = np.empty(x.shape)
         for same in groups_of(id(self._priors[row]) for row in rows.tolist()):
             prior, own = self._priors[rows[same[0]]], x[same].astype(float)
-            is_signed = isinstance(prior, EitherSign)
-            shares[same] = prior.magnitude.cdf(abs(own)) if is_signed else prior.cdf(own)  # type: ignore[attr-defined]
+            if isinstance(prior, EitherSign):
+                prior, own = prior.magnitude, abs(own)
+            shares[same] = prior.cdf(own)
         return shares
 
 
@@ -99,13 +104,15 @@ class Measured(Likelihoods):
         marks: the 16th, 50th and 84th percentiles; or a limit, three times.
         upper: 3σ limits, on what was not detected.
         lower: 95% limits, on a ratio whose divisor was not detected.
-        divisor_snr: that divisor over its error, or else zero.
+        divisor_snr: for any ratio, its divisor over the divisor's error.
+        dividend_error: the ratio's error if its divisor were exact.
     """
 
     marks: Array
     upper: Array
     lower: Array
     divisor_snr: Array
+    dividend_error: Array
 
     def __post_init__(self) -> None:
         self.bounds = np.tile([-np.inf, np.inf], (len(self.marks), 1))
@@ -115,9 +122,12 @@ class Measured(Likelihoods):
     def log_at(self, x: Array, rows: Array) -> Array:
         low, middle, high = self.marks[rows].T[..., None]
         below, above = np.maximum([middle - low, high - middle], self._least)
-        # An error that grows in step with the value (Barlow 2004, physics/0406120, §3.5), as that
-        # of an equivalent width does.
+        # An error that grows in step with the value (Barlow 2004, physics/0406120).
         error = (2 * below * above + (above - below) * (x - middle)) / (above + below)
+        if (some := np.flatnonzero(self.dividend_error[rows] > 0)).size:
+            # A ratio's is known exactly (Fieller 1954).
+            snr, rest = self.divisor_snr[rows[some], None], self.dividend_error[rows[some], None]
+            error[some] = np.hypot(rest, x / snr)
         logs = -(((x - middle) / np.maximum(error, 1e-3 * np.minimum(below, above))) ** 2) / 2
         if (some := np.flatnonzero(self.upper[rows] > 0)).size:
             # The chance that the noise leaves a true value x below the limit.
@@ -127,6 +137,7 @@ class Measured(Likelihoods):
             # The divisor is Gaussian, and the limit came from the 95th percentile of its positive
             # part. So x implies a divisor, in units of its error.
             snr, limit = self.divisor_snr[rows[some], None], self.lower[rows[some], None]
+            snr = np.where(snr < DETECTED, np.maximum(snr, -DETECTED), 0)
             implied = (snr - ndtri(0.05 * ndtr(snr))) * limit / np.maximum(x, 1e-3 * limit)
             logs[some] = -((implied - snr) ** 2) / 2
         return np.asarray(logs[None])

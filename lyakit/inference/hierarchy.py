@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from lyakit._support.arrays import Array, even_shares
 from lyakit._support.errors import LyakitError
@@ -28,6 +28,8 @@ EVEN_CELLS, FOLLOWING_CELLS = 96, 160
 NODES = {1: 256, 2: 36}
 """Along each axis of the grid, by the number of axes."""
 NEGLIGIBLE, MOST_GRIDS = 1e-5, 40
+DOUBT = 0.4
+"""The relative error of the correction for bias, which is only the first term of a series."""
 MOST_CORRECTION = 3.0
 """To one galaxy's log likelihood. Halves that differ by more are both far out in a tail."""
 
@@ -58,7 +60,7 @@ def infer_spread(galaxies: Likelihoods, rows: Array, shape: Shape) -> Inferred:
     its own prior allows, so one whose data say nothing changes nothing."""
     marks = galaxies.marks[rows].ravel()
     marks = np.log10(marks[marks > 0]) if shape.log else marks
-    following = np.quantile(marks, np.linspace(0, 1, FOLLOWING_CELLS)) if marks.size else []
+    following = np.quantile(marks, np.linspace(0, 1, FOLLOWING_CELLS)) if marks.size else marks
     even = np.linspace(shape.low, shape.high, EVEN_CELLS + 1)
     edges = np.union1d(even, np.clip(following, shape.low, shape.high))
     x = shape.value_of((edges[1:] + edges[:-1]) / 2)
@@ -152,12 +154,13 @@ def _surfaces(slices: Iterable[Array]) -> Array:
     """Sums over the galaxies, (1 + NOISE_DRAWS, g): as they are; then less their bias, each with a
     draw of their noise."""
     rng, total = np.random.default_rng(0), np.zeros((1 + NOISE_DRAWS, 1))
+    strengths = 1 + DOUBT * ndtri(even_shares(NOISE_DRAWS))[:, None]
     for logs, *halves in slices:
         total = total + logs.sum(axis=0)
         if halves:
             first, second = (np.clip(x - logs, -MOST_CORRECTION, MOST_CORRECTION) for x in halves)
             noise = rng.choice([-0.5, 0.5], (NOISE_DRAWS // 2, len(logs))) @ (first - second)
-            total[1:] += np.vstack([noise, -noise]) - (first + second).sum(axis=0) / 2
+            total[1:] += np.vstack([noise, -noise]) - strengths * (first + second).sum(axis=0) / 2
     return total
 
 

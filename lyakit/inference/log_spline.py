@@ -1,10 +1,11 @@
 """Smooth densities on the unit interval, one for each of many sets of samples.
 
-The log of each is a parabola plus straight pieces that join at quantiles of the samples, fitted by
+The log of each is a parabola plus straight pieces that bend at quantiles of the samples, fitted by
 maximum likelihood (a log-spline: Kooperberg & Stone 1991). Unlike a kernel estimate it keeps the
 samples' mean and variance, and it does not sag at the ends of the interval, where limits lie.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ from scipy.special import logsumexp
 
 from lyakit._support.arrays import Array, sorted_quantiles
 
-ANCHORS, NODES_BETWEEN = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1), 6
+ANCHORS, NODES_BETWEEN = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1), 10
 """Integrals use so many nodes between each of these quantiles, and beyond the outer two."""
 MARGIN = 2.0
 """Standard deviations beyond the outermost samples. From there on, the density is a Gaussian."""
 NARROWEST = 1e-9
-FREEDOM, BEND = 10.0, 2.0
-"""The σ of Gaussian priors on the parabola's coefficients and on each bend, which steady the fit
-to a few samples."""
+FREEDOM = 10.0
+"""The σ of a Gaussian prior on the parabola's coefficients, which steadies a fit to few samples."""
+ROUNDING = 0.1
+"""Standard deviations over which a bend is spread."""
 MOST_STEPS, CONVERGED = 60, 1e-7
 
 
@@ -27,9 +29,9 @@ class LogSplines(NamedTuple):
     """n densities, in t = (u - `centre`) / `width`.
 
     Attributes:
-        centre, width, level: (n, 1); `level` is the log of what normalises each.
+        centre, width, level, bend: (n, 1); `level` is the log of what normalises each.
         knots: (n, j) and ends: (n, 2), in t.
-        coefficients: (n, 2 + j), of t, t² and each |t - knot|.
+        coefficients: (n, 2 + j), of t, t² and each |t - knot|, rounded.
     """
 
     centre: Array
@@ -38,10 +40,15 @@ class LogSplines(NamedTuple):
     ends: Array
     coefficients: Array
     level: Array
+    bend: Array
 
     @classmethod
-    def fit(cls, samples: Array, knots: int) -> "LogSplines":
-        """To `samples`, (n, k), between 0 and 1."""
+    def fit(cls, samples: Array, knots: int, bends: Sequence[float | Array]) -> "LogSplines":
+        """To `samples`, (n, k), between 0 and 1.
+
+        `bends` are σ for the Gaussian prior on the bends. Each row takes the one with the best
+        evidence, so that a cliff is followed and noise is not.
+        """
         centre = samples.mean(axis=1, keepdims=True)
         width = np.maximum(samples.std(axis=1, keepdims=True), NARROWEST)
         t = np.sort((samples - centre) / width)
@@ -53,12 +60,16 @@ class LogSplines(NamedTuple):
             len(t), -1
         )
         log_gaps = np.log(np.maximum(gaps[..., 0], 1e-300)).repeat(NODES_BETWEEN, axis=1)
-        joins = sorted_quantiles(t, (np.arange(knots) + 0.5) / knots)
-        stiffness = np.array([FREEDOM, FREEDOM, *[BEND] * knots]) ** -2 / t.shape[1]
-        wanted, basis = _basis(t, joins).mean(axis=2), _basis(nodes, joins)
-        coefficients, level = _maximise(wanted, basis, log_gaps, stiffness)
-        ends = np.hstack([first, last])
-        return cls(centre, width, joins, ends, coefficients, level[:, None] + np.log(width))
+        # They crowd towards the ends, where a posterior may fall off a cliff.
+        joins = sorted_quantiles(t, (1 - np.cos(np.pi * (np.arange(knots) + 0.5) / knots)) / 2)
+        wanted, basis, fits = _basis(t, joins).mean(axis=2), _basis(nodes, joins), []
+        for bend in (np.broadcast_to(bend, centre.shape) for bend in bends):
+            sigmas = np.hstack([np.full((len(t), 2), FREEDOM), bend.repeat(knots, axis=1)])
+            fits.append((bend, *_maximise(wanted, basis, log_gaps, sigmas, t.shape[1])))
+        *each, evidence = map(np.array, zip(*fits, strict=True))
+        bend, coefficients, level = (x[evidence.argmax(axis=0), np.arange(len(t))] for x in each)
+        ends, level = np.hstack([first, last]), level[:, None] + np.log(width)
+        return cls(centre, width, joins, ends, coefficients, level, bend)
 
     def rows(self, rows: Array) -> "LogSplines":
         return LogSplines(*(array[rows] for array in self))
@@ -74,22 +85,26 @@ class LogSplines(NamedTuple):
 def _basis(t: Array, knots: Array) -> Array:
     """(n, 2 + j, m), from `t`, (n, m)."""
     t = t[:, None]
-    return np.concatenate([t, t**2, abs(t - knots[..., None])], axis=1)
+    return np.concatenate([t, t**2, np.sqrt(ROUNDING**2 + (t - knots[..., None]) ** 2)], axis=1)
 
 
 def _maximise(
-    wanted: Array, basis: Array, log_gaps: Array, stiffness: Array
-) -> tuple[Array, Array]:
-    """The coefficients that give the `basis` its `wanted` means, and the log of each integral.
+    wanted: Array, basis: Array, log_gaps: Array, sigmas: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """The coefficients that give the `basis` its `wanted` means over `count` samples, under priors
+    of these `sigmas`; the log of each integral; and the log evidence, by Laplace's method.
 
     The likelihood is concave, so Newton's method finds them if a step that fails is halved. SciPy
     would take the n problems one at a time, at a hundred times the cost.
     """
 
+    stiffness = 1 / (count * sigmas**2)
+    curvature = np.empty((*wanted.shape, wanted.shape[1]))
+
     def judged(rows: Array, trial: Array) -> tuple[Array, Array, Array]:
         logs = (trial[:, None] @ basis[rows])[:, 0] + log_gaps[rows]
         level = logsumexp(logs, axis=1)
-        score = ((wanted[rows] - stiffness * trial / 2) * trial).sum(axis=1) - level
+        score = ((wanted[rows] - stiffness[rows] * trial / 2) * trial).sum(axis=1) - level
         return score, level, np.exp(logs - level[:, None])
 
     rows, coefficients, reach = np.arange(len(wanted)), np.zeros_like(wanted), np.ones(len(wanted))
@@ -98,9 +113,10 @@ def _maximise(
     for _ in range(MOST_STEPS):
         means = basis[rows] @ weights[rows, :, None]
         centred = basis[rows] - means
-        curvature = (centred * weights[rows, None]) @ centred.swapaxes(1, 2) + np.diag(stiffness)
-        slope = wanted[rows] - means[..., 0] - stiffness * coefficients[rows]
-        step = np.linalg.solve(curvature, slope[..., None])[..., 0]
+        curvature[rows] = (centred * weights[rows, None]) @ centred.swapaxes(1, 2)
+        curvature[rows] += stiffness[rows, None] * np.eye(wanted.shape[1])
+        slope = wanted[rows] - means[..., 0] - stiffness[rows] * coefficients[rows]
+        step = np.linalg.solve(curvature[rows], slope[..., None])[..., 0]
         is_open = (step * slope).sum(axis=1) > CONVERGED
         if not (rows := rows[is_open]).size:
             break
@@ -110,4 +126,5 @@ def _maximise(
         for kept, new in zip((coefficients, score, level, weights), (trial, *outcome), strict=True):
             kept[rows[is_better]] = new[is_better]
         reach[rows] = np.where(is_better, np.minimum(2 * reach[rows], 1), reach[rows] / 2)
-    return coefficients, level
+    occam = np.linalg.slogdet(curvature)[1] - np.log(stiffness).sum(axis=1)
+    return coefficients, level, count * score - occam / 2

@@ -97,26 +97,31 @@ def plot_validation(found: xr.Dataset, path: PathLike | None = None) -> Figure:
 
 
 def plot_importance(found: xr.Dataset, path: PathLike | None = None) -> Figure:
-    """What a network relies on (zELDA paper, Fig. 10), over the stack of the mocks."""
-    names = known(found["importance"])
-    figure, grid = panels(len(names), width=2.8)
-    low, middle, high = found["stack"].values
+    """What a network relies on, over the stack of the spectra: a fitter's (zELDA paper, Fig. 10) or
+    a redshift estimator's (Gurung-López et al. 2021, Fig. 16)."""
+    names, is_scrambled = known(found["importance"]), "scalar_importance" in found
+    figure, grid = panels(len(names), width=2.8 if len(names) > 1 else 4.2)
     for axes, name in zip(grid, names, strict=True):
         one = found.sel(parameter=name)
-        top = max(100 * float(one["importance"].max()), 5)
+        low, middle, high = one["stack"].values
+        values = one["importance"].values * (100 if is_scrambled else 1)
+        top = max(values.max(), 5 * is_scrambled)
         axes.fill_between(found["profile_offset"], top * low, top * high, color="0.9", linewidth=0)
         axes.plot(found["profile_offset"], top * middle, color="0.7", linewidth=0.7)
-        axes.step(found["offset"], 100 * one["importance"], where="mid", color=BLUE)
+        axes.step(found["offset"], values, where="mid", color=BLUE)
         axes.axhline(0, color=GREY, linewidth=0.7)
-        scalars = zip(found["scalar"].values, one["scalar_importance"].values, strict=True)
-        text = "\n".join(f"Wrong {scalar}: {100 * value:+.0f}%" for scalar, value in scalars)
-        axes.text(0.03, 0.96, text, transform=axes.transAxes, va="top", size="x-small")
-        axes.set(
-            title=literal(name),
-            xlabel="Rest Å from line centre",
-            ylabel="Growth of the scatter (%)",
-        )
+        if is_scrambled:
+            scalars = zip(found["scalar"].values, one["scalar_importance"].values, strict=True)
+            text = "\n".join(f"Wrong {scalar}: {100 * value:+.0f}%" for scalar, value in scalars)
+            axes.text(0.03, 0.96, text, transform=axes.transAxes, va="top", size="x-small")
+        axes.set_title(literal(name), size="small" if "\n" in name else "large")
+        axes.set_xlabel("Rest Å from line centre")
+        axes.set_ylabel("Growth of the scatter (%)" if is_scrambled else "Importance (rest Å)")
     key = "Blue: with that chunk scrambled. Grey: the mocks' median profile and its 68% band."
+    if not is_scrambled:
+        key = (
+            "Blue: scatter of the flux times its weight. Grey: the median profile and its 68% band."
+        )
     figure.suptitle(key.replace(". ", ".\n") if len(names) < 3 else key, size="medium")
     return finished(figure, path)
 

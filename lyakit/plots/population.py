@@ -56,11 +56,11 @@ def _whole(figure: Figure, found: "Population", label: str) -> None:
     _ranked(axes, found)
     centre, width = (found.posterior[name].values[:CURVES, None] for name in ("centre", "width"))
     reach = 3 * np.median(width)
-    ends = np.clip(np.quantile(centre, [0.02, 0.98]) + [-reach, reach], shape.low, shape.high)
-    y = np.linspace(*ends, 200)
+    first, last = np.quantile(centre, [0.02, 0.98])
+    y = np.linspace(max(first - reach, shape.low), min(last + reach, shape.high), 200)
     low, middle, high = np.percentile(shape.below(y, centre, width), [16, 50, 84], axis=0)
     axes.plot(shape.value_of(y), middle, color=BLUE, label="population", zorder=4)
-    band = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "zorder": 3}
+    band: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "zorder": 3}
     axes.fill_between(shape.value_of(y), low, high, label="68% interval", **band)
     axes.set(xlabel=label, ylabel="Share below", xscale="log" if shape.log else "linear")
 
@@ -86,14 +86,19 @@ def _galaxies(axes: Axes, found: "Population", place: Array, sideways: bool = Fa
         found.galaxies[n].values for n in ("p16", "p50", "p84", "constraint")
     )
     is_few = middle.size <= MOST_BARS
-    style = {"color": GREY, "linestyle": "none", "rasterized": not is_few, "elinewidth": 0.4}
+    style: dict[str, Any] = {
+        "color": GREY,
+        "linestyle": "none",
+        "rasterized": not is_few,
+        "elinewidth": 0.4,
+    }
     style |= {"markersize": 3, "alpha": 0.6} if is_few else {"markersize": 1, "alpha": 0.3}
     for kind, look in LOOKS.items():
         if (rows := (kinds == kind) & np.isfinite(place)).any():
             bars = np.array([middle - low, high - middle])[:, rows] if is_few else None
-            at = (middle[rows], place[rows], None, bars)
-            at = at if sideways else (place[rows], middle[rows], bars, None)
-            axes.errorbar(*at, label=kind.replace("_", " "), **style | look)
+            x, y = (middle[rows], place[rows]) if sideways else (place[rows], middle[rows])
+            own: dict[str, Any] = style | look | {"xerr" if sideways else "yerr": bars}
+            axes.errorbar(x, y, label=kind.replace("_", " "), **own)
 
 
 def _binned(figure: Figure, found: "Population", label: str) -> None:

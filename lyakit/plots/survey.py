@@ -8,10 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lyakit._support.constants import LYA
+from lyakit.plots.accuracy import plot_importance
 from lyakit.plots.figures import BLUE, DATA, GREY, legend, literal, panels, points, style
 
 SEPARATION = "s (Mpc/h)"
 OFFSET = "Rest Å from line centre"
+MOST_IMPORTANCES = 3
+"""Qualities."""
 
 
 def _by_quality(
@@ -76,6 +79,15 @@ def plot_learning(found: xr.Dataset) -> Figure:
         axes.set(xlabel="Galaxies trained on", ylabel="Scatter (rest Å)", xscale="log")
         axes.set_ylim(bottom=0)
     return figure
+
+
+def plot_importances(found: xr.Dataset) -> Figure:
+    """Which wavelengths each estimator that learnt relies on, at the first qualities (Fig. 16)."""
+    some = found[["importance", "training_stack"]].isel(quality=slice(MOST_IMPORTANCES))
+    some = some.rename(training_stack="stack", training_percentile="percentile")
+    some = some.stack(parameter=("estimator", "quality"), create_index=False)
+    labels = zip(some["estimator"].values, some["quality"].values, strict=True)
+    return plot_importance(some.assign_coords(parameter=[f"{e}\n{q}" for e, q in labels]))
 
 
 def plot_damping(found: xr.Dataset) -> Figure:

@@ -8,7 +8,7 @@ from lyakit._support import storage
 PAGE = ("report.html", "figures.pdf")
 TABLES = ("answers", "accuracy", "cost", "agreement", "correlations")
 SURVEY_FIGURES = (
-    *("stacks", "errors", "learning", "damping"),
+    *("stacks", "errors", "learning", "importance", "damping"),
     *("correlation", "monopole", "quadrupole", "convergence"),
 )
 FILES = {

@@ -32,6 +32,7 @@ def write_survey(found: xr.Dataset, folder: Path) -> None:
         "stacks": (plots.plot_stacks, found),
         "errors": (plots.plot_distributions, having("distribution")),
         "learning": (plots.plot_learning, having("learning")),
+        "importance": (plots.plot_importances, having("importance")),
         "damping": (plots.plot_damping, having("monopole")),
         "correlation": (plots.plot_correlation, having("monopole")),
         "monopole": (plots.plot_monopole, having("monopole")),

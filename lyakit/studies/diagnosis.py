@@ -1,7 +1,7 @@
 """`lyakit.diagnose`: how a network does on fresh mocks, and what in a spectrum it relies on."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,6 @@ from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import item_seed, single_threaded
 from lyakit._support.progress import progress_of
-from lyakit.inference.plan import FitPlan
 from lyakit.interfaces.geometry import Geometry
 from lyakit.model.parameters import Parameter
 from lyakit.model.quality import Quality, Setup, one_of
@@ -21,7 +20,7 @@ from lyakit.networks.cutouts import Cutouts
 from lyakit.networks.fitter import NetworkFitter
 from lyakit.networks.mock_stream import GROUP, Mocks, MockStream
 from lyakit.studies import scores
-from lyakit.studies.methods import Method
+from lyakit.studies.methods import Method, ready_plan
 from lyakit.studies.mocks import Galaxies, MockCatalogue
 from lyakit.studies.trials import Study
 
@@ -30,6 +29,15 @@ CHUNK = Parameter("chunk", 0.2, 10, unit="Angstrom")
 REACH = 12.0
 """Rest Å either side of line centre over which chunks are tried."""
 SCALARS = ("fwhm", "pixel", "z")
+
+
+@runtime_checkable
+class KnowsImportance(Protocol):
+    """A trained redshift estimator that can say which wavelengths it relies on."""
+
+    def importance(self) -> xr.Dataset:
+        """`importance` on (`offset`, `parameter`) in rest Å of the answer, and the training set's
+        `stack` on (`percentile`, `profile_offset`). Offsets are rest Å from line centre."""
 
 
 def diagnose(
@@ -45,8 +53,11 @@ def diagnose(
 ) -> xr.Dataset:
     """Coverage curves and feature importance (Gurung-López et al. 2022, §3.2.3 and §3.3).
 
+    For a trained redshift estimator there are no mocks: the result is the `importance` of each
+    wavelength across its own training set (Gurung-López et al. 2021, Appendix A).
+
     Args:
-        method: a fitter that is a network, and `network`, its file if it is not the shipped one.
+        method: a method that is a network, and `network`, its file if it is not the shipped one.
         quality: of the mocks, with the keys of a recipe's; by default, those it was trained on.
         count: how many mocks, drawn from the network's own ranges.
         chunk: the width in rest Å of the pieces that are scrambled; None skips feature importance.
@@ -59,7 +70,13 @@ def diagnose(
         range when that input is replaced by others' values.
     """
     chosen = Method.read({"name": method, "network": network, **settings})
-    if not isinstance(fitter := (plan := FitPlan(chosen)).method, NetworkFitter):
+    if isinstance(fitter := (plan := ready_plan(chosen)).method, KnowsImportance):
+        if quality:
+            raise LyakitError(
+                f"{plan.method.name} is judged on its training set, at no other quality."
+            )
+        return fitter.importance()
+    if not isinstance(fitter, NetworkFitter):
         name = plan.method.name
         raise LyakitError(f"{name} is not a network. `lyakit benchmark` scores any method.")
     trained, count = fitter.trained(plan.geometry)[0], int(COUNT.check(count))

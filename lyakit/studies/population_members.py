@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, even_shares
+from lyakit._support.arrays import Array, even_shares, pick
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit._support.symbols import limited
 from lyakit.inference import migrations
@@ -51,15 +51,14 @@ def members_of(batch: xr.Dataset, name: str, exclude: Collection[str]) -> Member
     status = batch["status"].values
     _check_name(batch, name, status)
     marks = np.column_stack([_numbers(batch, f"{name}_p{p}") for p in PERCENTILES])
-    kinds = batch.get(f"{name}_constraint")
-    kinds = np.full(status.size, "measured", object) if kinds is None else kinds.values.copy()
+    stated = batch.get(f"{name}_constraint")
+    kinds = np.full(status.size, "measured", object) if stated is None else stated.values.copy()
     # `measure` keeps a limit as a quantity of its own.
     upper, lower = (_numbers(batch, f"{name}{end}_limit_p50") for end in ("", "_lower"))
     has_value = np.isfinite(marks).all(axis=1)
     is_fitted = "part" in batch[name].attrs and name != "z"
-    if not is_fitted:
-        lower = np.where(kinds == "lower_limit", _numbers(batch, f"{name}_limit"), lower)
-        lower[has_value & (name != "ew")] = np.nan
+    if name == "ew" and "ew_lower_limit" not in batch:  # A fit's, with no continuum to speak of.
+        lower = np.where(kinds == "lower_limit", _numbers(batch, "ew_limit"), np.nan)
     kinds[upper > 0], kinds[lower > 0] = "upper_limit", "lower_limit"
     # A forced measurement says more than the limit that was made of it.
     upper[has_value] = np.nan
@@ -89,10 +88,9 @@ def members_of(batch: xr.Dataset, name: str, exclude: Collection[str]) -> Member
     likelihoods: Likelihoods
     if is_fitted:
         own = [prior for row in rows.tolist() if (prior := priors[row])]
-        likelihoods = Reweighted(_samples(batch[name], rows, marks), own, marks[rows])
+        likelihoods = Reweighted(_samples(batch, name, rows, marks), own, marks[rows])
     else:
-        snr = _continuum_snr(batch)[rows]
-        likelihoods = Measured(marks[rows], upper[rows], lower[rows], snr)
+        likelihoods = Measured(*(x[rows] for x in (marks, upper, lower, *_as_ratio(batch, name))))
     raised = Counter(flag for row in rows.tolist() for flag in flags[row])
     samples = batch.sizes["sample"] if is_fitted else None
     return Members(
@@ -153,11 +151,18 @@ def _numbers(batch: xr.Dataset, name: str) -> Array:
     return np.array(batch[name].values, float)
 
 
-def _continuum_snr(batch: xr.Dataset) -> Array:
-    """Where it is stored and too low for a detection; elsewhere zero."""
-    low, middle, high = (_numbers(batch, f"continuum_p{p}") for p in PERCENTILES)
-    snr = 2 * middle / np.maximum(high - low, 1e-300)
-    return np.where(snr < DETECTED, np.maximum(snr, -DETECTED), 0)
+def _as_ratio(batch: xr.Dataset, name: str) -> tuple[Array, Array]:
+    """For the `ew` of `measure`: the continuum's signal-to-noise, and the Å of error that the flux
+    gives it. For anything else, NaN."""
+
+    def snr(of: str) -> Array:
+        low, middle, high = (_numbers(batch, f"{of}_p{p}") for p in PERCENTILES)
+        return np.asarray(2 * middle / np.where(high > low, high - low, np.nan))
+
+    if name != "ew" or "continuum" not in batch:
+        return (np.full(batch.sizes["spectrum"], np.nan),) * 2
+    limit, flux = _numbers(batch, "ew_limit_p50"), np.maximum(snr("flux"), 1)
+    return snr("continuum"), np.where(limit > 0, limit / DETECTED, _numbers(batch, "ew_p50") / flux)
 
 
 def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | None]:
@@ -177,13 +182,18 @@ def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | 
     return [plan.priors_at(z, 0, Known())[0][name] if wanted else None for z, wanted in each]
 
 
-def _samples(stored: xr.DataArray, rows: Array, marks: Array) -> Iterator[Array]:
-    """Of these rows, read a slice at a time."""
-    count = stored.sizes["sample"]
+def _samples(batch: xr.Dataset, name: str, rows: Array, marks: Array) -> Iterator[Array]:
+    """Of these rows, read a slice at a time. A batch keeps samples that are evenly spread in `z`,
+    so they come in that order, for each half to be evenly spread too."""
+    count = batch.sizes["sample"]
     size = int(np.clip(VALUES_AT_ONCE // count, 1, ROWS_AT_ONCE))
     for some in np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1):
         if count >= FEWEST_SAMPLES:
-            yield stored[some[0] : some[-1] + 1].values[some - some[0]]
+            part = batch.isel(spectrum=slice(some[0], some[-1] + 1))
+            samples = part[name].values[some - some[0]]
+            if "z" in part:
+                samples = pick(samples, part["z"].values[some - some[0]].argsort(kind="stable"))
+            yield samples
         else:
             (low, middle, high), normal = marks[some].T[..., None], ndtri(even_shares(STAND_INS))
             yield middle + normal * np.where(normal < 0, middle - low, high - middle)

@@ -74,7 +74,7 @@ class Population(Exportable):
     def to_table(self) -> "QTable":
         """A row for the whole sample, then one for each bin, with astropy's units."""
         summary = self.to_dict()
-        parts = [summary | {"label": "all"}, *summary["bins"]]
+        parts: list[Any] = [summary | {"label": "all"}, *summary["bins"]]
         columns: dict[str, Any] = {key: [part[key] for part in parts] for key in ("label", "count")}
         columns["flags"], about = [" ".join(part["flags"]) for part in parts], {}
         for name, entry in summary["parameters"].items():
@@ -92,7 +92,7 @@ class Population(Exportable):
         return plot_population(self, path, title)
 
     def save(self, path: storage.PathLike, overwrite: bool = False) -> None:
-        """Write a netCDF file that `Population.load` opens. Only `overwrite` replaces other data."""
+        """Write netCDF for `Population.load`. Only `overwrite` replaces other data."""
         binned = self.binned.rename({name: f"bin_{name}" for name in self.binned.variables})
         stored = self.posterior.merge(binned).merge(self.galaxies)
         storage.save(stored, path, KIND, self._metadata(), overwrite)

@@ -1,7 +1,7 @@
 """Train the estimators on a share of a population, and find their errors on the rest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
 
@@ -15,6 +15,8 @@ from lyakit._support.progress import progress_of
 from lyakit.inference.plan import FitPlan
 from lyakit.interfaces.estimator import TrainableEstimator
 from lyakit.registry import load_estimator, split_part
+from lyakit.spectra.windows import Surroundings
+from lyakit.studies.diagnosis import KnowsImportance
 from lyakit.studies.methods import Method, must_learn
 from lyakit.studies.running import Run
 from lyakit.survey.observing import Spectrograph
@@ -41,8 +43,9 @@ class Scorer:
     def _learners(self) -> list[int]:
         return [i for i, one in enumerate(self.plan.estimators) if must_learn(FitPlan(one))]
 
-    def errors(self, count: int, cluster: Cluster) -> tuple[Array, Array]:
-        """For the first `count` galaxies, (estimators, count): rest Å, and whether it is unseen."""
+    def errors(self, count: int, cluster: Cluster) -> tuple[Array, Array, xr.Dataset]:
+        """For the first `count` galaxies, (estimators, count): rest Å, and whether it is unseen.
+        Also the importance of each wavelength, on `estimator`, for those that know it."""
         methods = list(self.plan.estimators)
         unseen = np.ones((len(methods), self.count), bool)
         for index in progress_of(self._learners, len(self._learners), "Training", self.progress):
@@ -56,7 +59,7 @@ class Scorer:
         )
         label = f"Redshifts ({self.spectrograph.quality})"
         errors = list(progress_of(work, -(-count // CHUNK), label, self.progress))
-        return np.concatenate(errors, axis=1), unseen[:, :count]
+        return np.concatenate(errors, axis=1), unseen[:, :count], self._importances(methods)
 
     def learning_curves(self) -> xr.DataArray:
         """The scatter on unseen galaxies, on `estimator`, the training's `size` and `repeat`."""
@@ -72,6 +75,16 @@ class Scorer:
             scatter[index, size, repeat] = np.nanstd(errors[~np.isin(test, chosen)])
         return xr.DataArray(scatter, {"size": learning.sizes}, ("estimator", "size", "repeat"))
 
+    def _importances(self, trained: list[Method]) -> xr.Dataset:
+        parts = {i: trained[i].method for i in self._learners}
+        found = {i: x.importance() for i, x in parts.items() if isinstance(x, KnowsImportance)}
+        if not found:
+            return xr.Dataset()
+        each = [one.isel(parameter=0, drop=True) for one in found.values()]
+        joined = xr.concat(each, "estimator", join="outer").assign_coords(estimator=list(found))
+        joined = joined.reindex(estimator=range(len(trained))).drop_vars("estimator")
+        return joined.rename(stack="training_stack", percentile="training_percentile")
+
     def _train(self, estimator: Method, share: float, seed: int) -> tuple[Method, Array]:
         """The trained estimator, and the galaxies that it has seen."""
         options = estimator.options | {"share": share}
@@ -84,7 +97,9 @@ class Scorer:
         lines, z = [], [np.empty(0)]
         for number, values in self._chunks(chosen):
             seen = self.spectrograph.observe(values, FOLLOW_UP + number)
-            lines += seen.lines
+            # The far pixels hold no continuum here, and would be most of the sample's memory.
+            near = (Surroundings(g.wavelength, g.flux, g.error) for g in seen.lines)
+            lines += [replace(g, surroundings=x) for g, x in zip(seen.lines, near, strict=True)]
             z += [seen.z[group.index] for group in seen.lines]
         part.train(lines, np.concatenate(z), seed)
         return Method(method=part), chosen

@@ -47,8 +47,8 @@ def run_survey(
 
     Returns:
         On `quality` and `estimator`: the `mean` and `sigma` of the error in rest Å, its
-        `distribution`, the clustering and its convergence scales, and any learning curves. Also the
-        true clustering, and stacks.
+        `distribution`, the clustering and its convergence scales, and any learning curves and
+        wavelength `importance`. Also the true clustering, and stacks.
     """
     plan, cluster = Survey.read(study), Cluster(workers, scheduler)
     folder = study_folder(output, "survey", overwrite, [study, plan])
@@ -68,10 +68,11 @@ def run_survey(
         faintest = float(columns["luminosity"].min())
         spectrograph = Spectrograph(plan.population, quality, plan.degraders, faintest, plan.seed)
         scorer = Scorer(plan, columns, spectrograph, progress)
-        errors, unseen = scorer.errors(min(grid.galaxies or count, count), cluster)
+        errors, unseen, importance = scorer.errors(min(grid.galaxies or count, count), cluster)
         found = _statistics(np.where(unseen, errors, np.nan)).assign(
             failed=("estimator", np.isnan(errors).sum(axis=1))
         )
+        found.update(importance)
         found.update({} if grid.galaxies else box.with_errors(errors))
         found.update({"learning": scorer.learning_curves()} if grid.learning else {})
         by_quality.append(found)

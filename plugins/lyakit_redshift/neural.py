@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 import lyakit
 from lyakit import Array, LineWindows
-from lyakit_redshift import peaks
+from lyakit_redshift import importance, peaks
 
 NODES = 1.5 * np.sinh(np.linspace(-1, 1, 97) * np.arcsinh(8 / 1.5))
 """Rest Å from the maximum at which the network sees the profile."""
+PLACES = np.concatenate([NODES[::2], NODES])
+"""Of each input: first the profile itself, and then the same on a logarithmic scale."""
 FAINTEST = 0.002
 """Of the peak."""
 FEWEST = 50
@@ -51,7 +54,17 @@ class NnUniform(lyakit.TrainableEstimator):
         offsets = lyakit.LYA * (lyakit.LYA * (1 + z_sys) / maxima - 1)
         element = np.percentile(np.concatenate([_element(group) for group in lines]), [2, 98])
         about = {"method": self.name, "galaxies": z_sys.size, "element": element.tolist()}
-        self._trained = lyakit.Regression.fit(inputs, offsets, self.width, seed, about)
+        self._trained = network = lyakit.Regression.fit(inputs, offsets, self.width, seed, about)
+        # The training set is not kept, so what it shows is kept with the network.
+        network.about["importance"] = importance.measured(network, inputs, PLACES, offsets)
+
+    def importance(self) -> xr.Dataset:
+        """Which wavelengths it relies on (Appendix A), as `lyakit.diagnose` gives that."""
+        if (stored := self._network().about.get("importance")) is None:
+            raise lyakit.LyakitError(
+                "This network is from a release that did not keep its importance. Train it again."
+            )
+        return importance.as_dataset(stored)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         self._network().save(path, overwrite)
