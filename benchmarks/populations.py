@@ -107,7 +107,7 @@ def neutral_fraction(report, folder, count, repeats, seed, workers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shells", type=int, default=10_000, help="the pool that npe fits")
-    parser.add_argument("--prisms", type=int, default=200, help="each pool that mcmc fits")
+    parser.add_argument("--prisms", type=int, default=300, help="each pool that mcmc fits")
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--workers", type=int)

@@ -12,7 +12,7 @@ from lyakit.inference.log_spline import LogSplines
 from lyakit.inference.observed import DETECTED
 from lyakit.model.priors import EitherSign, Prior
 
-KNOTS = {0: (2, [2.0]), 100: (5, [0.3, 5.0]), 400: (8, [0.15, 1.5, 15.0])}
+KNOTS = {0: (2, [2.0]), 100: (5, [0.3, 5.0]), 400: (8, [0.15, 15.0])}
 """From so many samples up, a posterior's spline has so many knots, and one of these freedoms to
 bend at them."""
 BEYOND_CHANCE = 4.0

@@ -139,7 +139,9 @@ def _infer(
         if (is_within & (np.diff(closer) > 0.7 * np.diff(box))[:, 0]).all():
             break
     samples = described(_draw(box, weights[1:].mean(axis=0)))
-    constraints = {name: _constraint(samples[name], prior[name], name) for name in names}
+    # A population in the log is judged there, where its prior is flat.
+    judged = {name: f"{name}_log10" if f"{name}_log10" in names else name for name in names}
+    constraints = {name: _constraint(samples[at], prior[at], at) for name, at in judged.items()}
 
     values = np.array([x for name, x in described(nodes).items() if name in names[-2:]])
     values = values - (values @ weights[1])[:, None]

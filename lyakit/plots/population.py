@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
-from lyakit._support.arrays import Array
+from lyakit._support.arrays import Array, even_shares
 from lyakit._support.storage import PathLike
 from lyakit.inference.population_shape import Shape
 from lyakit.plots.figures import (
@@ -36,7 +37,7 @@ CURVES = 400
 
 
 def plot_population(found: "Population", path: PathLike | None = None, title: str = "") -> Figure:
-    """Limits are arrowheads, and values that are only their prior are open symbols."""
+    """Galaxies that give limits are arrowheads, and those that give only their prior are open."""
     figure = DisplayableFigure(COLUMN, layout="constrained")
     label = with_unit(found.parameter, found.galaxies["p50"].attrs["units"])
     if found.bins:
@@ -45,6 +46,9 @@ def plot_population(found: "Population", path: PathLike | None = None, title: st
         _shared(figure, found, label)
     else:
         _whole(figure, found, label)
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() == "log":
+            axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     add_caption(figure, title, found.flags, f"{found.galaxies.sizes['galaxy']} galaxies")
     return finished(figure, path)
@@ -90,7 +94,7 @@ def _galaxies(axes: Axes, found: "Population", place: Array, sideways: bool = Fa
         "color": GREY,
         "linestyle": "none",
         "rasterized": not is_few,
-        "elinewidth": 0.4,
+        "elinewidth": min(0.4, 25 / middle.size),
     }
     style |= {"markersize": 3, "alpha": 0.6} if is_few else {"markersize": 1, "alpha": 0.3}
     for kind, look in LOOKS.items():
@@ -112,7 +116,7 @@ def _binned(figure: Figure, found: "Population", label: str) -> None:
         texts = [part["label"].removeprefix(f"{name} = ") for part in bins]
         places = {text: float(index) for index, text in enumerate(texts)}
         place = np.array([places.get(text, np.nan) for text in by.values.tolist()])
-        place += np.linspace(-0.25, 0.25, place.size)
+        place += (even_shares(place.size) - 0.5) / 2
         turned = {"rotation": 45, "ha": "right"} if sum(map(len, texts)) > 40 else {}
         panels[-1].set_xticks(range(len(bins)), [literal(t[:24]) for t in texts], **turned)
         panels[-1].set_xlabel(literal(name))
