@@ -107,7 +107,7 @@ def score(job):
 def halves(spectrum):
     """Two exposures whose mean is `spectrum`, each with √2 times its noise."""
     error = spectrum["error"].values
-    apart = np.random.default_rng(1).normal(0, error)
+    apart = np.random.default_rng(2).normal(0, error)
     return [
         spectrum.assign(flux=spectrum["flux"] + sign * apart, error=spectrum["error"] * np.sqrt(2))
         for sign in (1, -1)

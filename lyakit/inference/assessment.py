@@ -12,6 +12,7 @@ from lyakit.inference.covariance import LINE_REACH
 from lyakit.inference.likelihood import Likelihood, Solution, is_subtracted
 from lyakit.inference.prediction import predict
 from lyakit.model.forward import IGM_FROM_Z, Model
+from lyakit.spectra.doubts import OPAQUE_FOREST
 from lyakit.spectra.windows import LineWindows
 
 MOST_DRAWN_PIXELS = 4_000_000
@@ -20,6 +21,8 @@ POOR_SHAPE = 0.10
 FEW_PIXELS, SMOOTHING = 24, 5
 LINE_LEVEL = 0.05
 """The line is where the model departs from its continuum by this share of the peak."""
+AT_BREAK = 25_000.0
+"""km/s."""
 DAMPINGS = np.array([0.3, 10, 300])
 """Of the Levenberg-Marquardt steps that are tried together, across the range of the samples."""
 
@@ -113,6 +116,10 @@ def _assessment(
     residuals, widths = (lines.flux - best) / lines.error, np.diff(lines.edges) * lines.good
     # Where the continuum is what is fitted, all of the flux counts as the line does elsewhere.
     excess = (best if lines.wide else best - continuum) * lines.inside
+    shape_error = _shape_error(lines, residuals, excess)
+    if lines.wide:  # A long continuum must not hide a miss at the break itself.
+        near = abs(lines.velocity) < AT_BREAK
+        shape_error = np.maximum(shape_error, _shape_error(lines, residuals * near, excess * near))
     return Assessment(
         drawn,
         solution,
@@ -120,7 +127,7 @@ def _assessment(
         residuals,
         chi2_red=(((lines.flux - best) / lines.stated_error) ** 2).sum(axis=1) / freedom,
         ks=np.minimum(ks_distance(lines.flux * widths, best * widths + 1e-300), 1),
-        shape_error=_shape_error(lines, residuals, excess),
+        shape_error=shape_error,
         is_subtracted=subtracted,
         peak=_peak(lines, best),
     )
@@ -247,7 +254,8 @@ def _shape_error(lines: LineWindows, residuals: Array, excess: Array) -> Array:
     counted |= uniform_filter1d(residuals, SMOOTHING) * np.sqrt(SMOOTHING / gain) > 4
     counted &= lines.good
     if lines.wide:  # The model has only the mean of the forest, and not its lines.
-        counted &= (lines.velocity > -LINE_REACH) | (lines.z < IGM_FROM_Z)[:, None]
+        has_forest = (lines.z >= IGM_FROM_Z) & (lines.z < OPAQUE_FOREST)
+        counted &= (lines.velocity > -LINE_REACH) | ~has_forest[:, None]
     error = np.where(counted, lines.error, 0) / np.maximum(
         scale, 1e-6 * lines.error.min(1, keepdims=True)
     )

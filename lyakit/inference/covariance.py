@@ -7,7 +7,9 @@ here depends on the parameters.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -85,22 +87,38 @@ def _envelope(
     return share * np.sqrt(MISFIT_LENGTH / length) * (level + np.sqrt(level * height)) / 2, length
 
 
-def misfit_weights(lines: Sequence[LineWindows]) -> list[Array | float]:
-    """For each of a galaxy's spectra, its share of what they know at each pixel, (m,).
+class Pooled(NamedTuple):
+    """For one of a galaxy's spectra, each (1, m): the `flux` of all that are alike, on its pixels
+    and its scale; and its `share` of what they know there."""
 
-    They all show the same misfit, so it must not average down as their noise does. Dividing each
-    one's misfit covariance by its share counts it once. That is exact for equal spectra, and
-    otherwise errs on the wide side (covariance intersection; Julier & Uhlmann 1997).
+    flux: Array
+    share: Array
+
+
+def pool(lines: Sequence[LineWindows]) -> list[Pooled]:
+    """A galaxy's spectra all show the same misfit, so it must not average down as their noise does.
+
+    Each one's envelope follows their pooled flux, and its misfit covariance is divided by its
+    share. That counts the misfit once: exactly for equal spectra, and otherwise erring on the wide
+    side (covariance intersection).
     """
-    weights: list[Array | float] = [1.0] * len(lines)
+    sums, totals = [one.flux.copy() for one in lines], [np.ones(one.flux.shape) for one in lines]
     for (at, one), (_, other) in permutations(enumerate(lines), 2):
-        ratio = one.resolving_power[0] / other.resolving_power[0]
         own, others = _within(one, other), _within(other, one)
-        if 1 / ALIKE < ratio < ALIKE and (own & one.good).any() and (others & other.good).any():
-            known = [((x.flux / x.error)[at] ** 2).sum() for x, at in ((one, own), (other, others))]
-            odds = np.clip(known[1] / max(known[0], 1e-9), 0.01, 100)
-            weights[at] = 1 / (1 / weights[at] + odds * own[0])
-    return weights
+        if not (
+            own.any() and 1 / ALIKE < one.resolving_power[0] / other.resolving_power[0] < ALIKE
+        ):
+            continue
+        flux = np.interp(one.wavelength, other.wavelength[0], other.flux[0])
+        weight = own * (one.error.min() / one.error) ** 2
+        levels = (weight * one.flux).sum(), (weight * flux).sum()
+        # Where neither shows any light, there is no misfit to share.
+        if min(levels) > 0 and (others & other.good).any():
+            scale = levels[0] / levels[1]
+            odds = ((one.error.min() / (scale * other.error[others])) ** 2).sum() / weight.sum()
+            sums[at] += own * odds * scale * flux
+            totals[at] += own * odds
+    return [Pooled(flux / total, 1 / total) for flux, total in zip(sums, totals, strict=True)]
 
 
 def _within(one: LineWindows, other: LineWindows) -> Array:
@@ -126,9 +144,9 @@ def covariance_of(
     merging: sparse.csr_array,
     misfit: float,
     unit: float,
-    weight: Array | float = 1.0,
+    pooled: Pooled | None = None,
 ) -> Array:
-    """Of one line's merged pixels, in this `unit` of flux. `weight` is from `misfit_weights`."""
+    """Of one line's merged pixels, in this `unit` of flux. In a joint fit it is `pooled`."""
     error, (correlations,) = np.where(line.good[0], line.error[0] / unit, 0), line.noise.at_lags()
     correlations = correlations[correlations > 1e-4][: error.size - 1]
     bands = [*correlations[::-1], 1 + WHITE_SHARE * line.noise.correlation[0], *correlations]
@@ -138,13 +156,14 @@ def covariance_of(
     covariance: Array = noise.toarray()
     if misfit:
         fwhm = SPEED_OF_LIGHT / line.resolving_power[0]
+        line = replace(line, flux=pooled.flux) if pooled else line
         pixels = line.flux, line.error, line.velocity, line.step[0]
         size, length = (
             misfit_of_continuum(line, fwhm, misfit)
             if line.wide
             else misfit_of(*pixels, fwhm, misfit)
         )
-        size = size / np.sqrt(weight)
+        size = size / np.sqrt(pooled.share) if pooled else size
         rough = (ROUGH_SHARE * size[0] / unit) ** 2 * ROUGH_WIDTH / line.step[0]
         covariance += np.diag(merging.multiply(merging) @ rough)
         size, velocity = merging @ size[0] / unit, merging @ line.velocity[0]

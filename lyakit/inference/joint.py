@@ -6,10 +6,12 @@ import numpy as np
 
 from lyakit._support.arrays import Array
 from lyakit.inference import flags
+from lyakit.inference.assessment import Assessment
 from lyakit.inference.constraints import MEASURED, PRIOR
 from lyakit.inference.observed import DETECTED, spread
 from lyakit.inference.results import Quantity, Remarks, thinned
 from lyakit.inference.sampling import Fits
+from lyakit.spectra.windows import LineWindows
 
 FIRST_STREAM = 20
 """Of `spread`; those below belong to other quantities."""
@@ -21,8 +23,7 @@ def flux_scales(fits: Fits, count: int) -> dict[str, Quantity]:
     amplitudes, is_seen = {}, {}
     each = zip(fits.lines.joint.numbers, fits.lines.members, fits.assessments, strict=True)
     for number, line, assessment in each:
-        gain = line.noise.variance_gain(np.array([line.flux.shape[1]]))[:, 0]
-        snr = np.sqrt(((assessment.best / line.error) ** 2).sum(axis=1) / gain)
+        snr = _signal_to_noise(line, assessment)
         # Each model's amplitude is solved for, and has an error of its own.
         by_noise = spread(np.ones(1), 1 / np.maximum(snr, 1), count, FIRST_STREAM + number)
         amplitudes[number] = thinned(assessment.solution.amplitude, count) * by_noise
@@ -55,6 +56,10 @@ def remark(fits: Fits, remarks: Remarks) -> None:
         own = Remarks([{}], [[]])
         flags.flag_misfit(own, line, fits.models[0], assessment)
         poor += [f"In spectrum {number}: {text}" for text in own.warnings[0].values()]
+        if _signal_to_noise(line, assessment)[0] < DETECTED:
+            remarks.note(
+                [0], f"Spectrum {number} shows none of the model's light, so it adds little."
+            )
         described.append(
             {
                 "number": number,
@@ -75,3 +80,9 @@ def remark(fits: Fits, remarks: Remarks) -> None:
     if not fits.lines.wide:
         text = "The flux, ew, v_red and f_esc, and the calibration of z_sys, are from spectrum"
         remarks.note([0], f"{text} {numbers[0]}, which shows the line best.")
+
+
+def _signal_to_noise(line: LineWindows, assessment: Assessment) -> Array:
+    """Of the best model in one spectrum, (1,)."""
+    gain = line.noise.variance_gain(np.array([line.flux.shape[1]]))[:, 0]
+    return np.asarray(np.sqrt(((assessment.best / line.error) ** 2).sum(axis=1) / gain))

@@ -10,7 +10,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from lyakit._support.arrays import Array, Values, in_batches
 from lyakit._support.errors import LyakitError
-from lyakit.inference.covariance import covariance_of, merging_matrix, misfit_weights
+from lyakit.inference.covariance import Pooled, covariance_of, merging_matrix, pool
 from lyakit.inference.likelihood import Likelihood
 from lyakit.interfaces.degrader import Batch, Degrader, Stage
 from lyakit.model.forward import Model
@@ -38,7 +38,7 @@ class Posterior:
         self.free = [name for name, prior in priors.items() if not isinstance(prior, Fixed)]
         spectra = [spectra] if isinstance(spectra, xr.Dataset) else spectra
         lines = list(map(LineWindows.of, spectra))
-        each = zip(spectra, lines, misfit_weights(lines), strict=True)
+        each = zip(spectra, lines, pool(lines), strict=True)
         self._spectra = [_Spectrum(*one, model) for one in each]
 
     def prior_transform(self, u: Array) -> Array:
@@ -106,16 +106,14 @@ class Posterior:
 class _Spectrum:
     """One spectrum's part of the likelihood, on its merged pixels."""
 
-    def __init__(
-        self, window: xr.Dataset, line: LineWindows, weight: Array | float, model: Model
-    ) -> None:
+    def __init__(self, window: xr.Dataset, line: LineWindows, pooled: Pooled, model: Model) -> None:
         merging, edges, unit = merging_matrix(line), line.edges[0], float(line.error.min())
         first, last = merging.indices[merging.indptr[:-1]], merging.indices[merging.indptr[1:] - 1]
         pixels = window.isel(wavelength=np.searchsorted(np.flatnonzero(line.good), first)).assign(
             lower_edge=("wavelength", edges[first]), upper_edge=("wavelength", edges[last + 1])
         )
         self._predict = model.without_noise().prepare(pixels)
-        factor = cholesky(covariance_of(line, merging, model.misfit, unit, weight), lower=True)
+        factor = cholesky(covariance_of(line, merging, model.misfit, unit, pooled), lower=True)
         whitening = solve_triangular(factor, np.eye(len(factor)), lower=True).T
         # Denormal numbers are slow.
         self._whitening = np.where(abs(whitening) > 1e-12 * abs(whitening).max(), whitening, 0)

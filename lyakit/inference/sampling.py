@@ -57,13 +57,23 @@ def sample_posteriors(
     models, priors, on_z = plan.problems_of(lines, known)
     if models[0].extras:
         lines = lines.with_members([with_noise_degraders(one, models) for one in lines.members])
-    problems: tuple[Any, ...] = lines, models, priors, seeds
-    # A fitter's own `fit_many` knows of one spectrum for each galaxy.
-    samples = Fitter.fit_many(fitter, *problems) if lines.joint else fitter.fit_many(*problems)
+    problems = lines, models, priors, seeds
+    samples = _jointly(fitter, *problems) if lines.joint else fitter.fit_many(*problems)
     values = samples.checked(priors[0], len(lines), fitter.name)
     free = [name for name in values if any(not isinstance(p[name], Fixed) for p in priors)]
     assessments = assess(lines, models, values, free, fitter.checked_draws)
     return Fits(lines, models, priors, on_z, samples, values, free, assessments)
+
+
+def _jointly(fitter: Fitter, *problems: Any) -> Samples:
+    try:
+        # A fitter's own `fit_many` knows of one spectrum for each galaxy.
+        return Fitter.fit_many(fitter, *problems)
+    except (TypeError, AttributeError) as error:
+        raise LyakitError(
+            f"The fitter {fitter.name!r} failed on a list of spectra, so it may serve no joint "
+            f"fit: {error}"
+        ) from error
 
 
 def _check_resolution(lines: LineWindows) -> None:

@@ -96,6 +96,7 @@ class NetworkFitter(Fitter):
         self, geometry: Geometry, ranges: Mapping[str, tuple[float, float]]
     ) -> dict[str, Prior]:
         """What mocks are drawn from: the geometry's default priors, within `ranges`."""
+        _check_has_line(geometry)
         if ranges.keys() & {"z", "z_sys"}:
             raise LyakitError("The range of z belongs under [[quality]].")
         defaults = {p.name: p.default_prior for p in geometry.parameters}
@@ -107,6 +108,7 @@ class NetworkFitter(Fitter):
     def trained(self, geometry: Geometry) -> tuple[Network, dict[str, Prior]]:
         """The network for this geometry, and the priors that it was trained with."""
         if self._loaded is None or self._loaded[0] is not geometry:
+            _check_has_line(geometry)
             path = self._path(geometry)
             network, checksum = _load(path, path.stat().st_mtime_ns if path.exists() else 0)
             if network.kind != self.network_kind:
@@ -191,6 +193,11 @@ class NetworkFitter(Fitter):
                 "train`, and give it with --network."
             )
         return path
+
+
+def _check_has_line(geometry: Geometry) -> None:
+    if not geometry.needs_line:
+        raise LyakitError(f"A network sees only a line, so none can fit {geometry.name}. Use mcmc.")
 
 
 def _beyond(qualities: Sequence[Quality], lines: LineWindows) -> list[list[str]]:

@@ -19,9 +19,16 @@ CELL = 250.0 / SPEED_OF_LIGHT
 """In ln λ. A `shift` of so many cells is ln(1 + z)."""
 WINGS = np.array([0.7, 2, 5, 10, 17, 26, 38, 52, 70, 92, 116])
 """w in rest Å, for columns from 10¹⁹ to 10²³·⁵ atoms per cm²."""
-SLOPES = np.arange(-3.75, 2, 0.5)
+SLOPES = np.arange(-4, 2.1, 0.5)
+FOREST_DEPTHS = np.array([0.4, 1, 3])
+"""Of a sightline, over the mean."""
 AROUND = 1030.0, 1700.0
 """The rest Å that show whether there is a break."""
+SHARP = 20.0
+"""Wider wings are left out of that test: they would find the same break at a far lower redshift."""
+LINE_GAIN, ROUGH = 16.0, 1e-3
+"""The χ² by which a line must show itself; and the share of their gain that templates lose for
+being rough, which a false line would win back."""
 FEWEST = 3
 """Cells with data that a break needs on each side."""
 
@@ -55,6 +62,15 @@ class Gains(NamedTuple):
     plain: Array
     with_line: Array
 
+    @property
+    def has_line(self) -> bool:
+        return bool(self.with_line.max() > (1 + ROUGH) * self.plain.max() + LINE_GAIN)
+
+    @property
+    def best(self) -> Array:
+        """With a line only if the spectrum needs one."""
+        return self.with_line if self.has_line else self.plain
+
 
 def shift_of(z: Array | float) -> Array:
     return np.asarray(np.rint(np.log1p(z) / CELL), int)
@@ -83,7 +99,7 @@ def significance(cells: Cells, shifts: Array) -> Array:
     weight, signal = _slid(cells, shifts, (low, high))
     templates = _templates(low, high, cells.blur)
     line = templates[2]
-    broken = _gains(weight, signal, shifts, templates).with_line.max(axis=1)
+    broken = _gains(weight, signal, shifts, templates).with_line[:, WINGS < SHARP].max(axis=1)
     smooth = np.exp(np.arange(low, high + 1)[:, None] * CELL * SLOPES)
     unbroken = _solved(
         weight @ smooth**2,
@@ -129,11 +145,12 @@ def _gains(weight: Array, signal: Array, shifts: Array, templates: tuple[Array, 
     red, blue, line = templates
     # The forest that matters lies a little to the blue of the line.
     forest = forest_transmission(0.95 * np.exp(shifts * CELL) - 1)[:, None]
+    forest = forest ** FOREST_DEPTHS[:, None, None]
     norm = weight @ red**2 + forest * (2 * weight @ (red * blue) + forest * (weight @ blue**2))
     overlap = signal @ red + forest * (signal @ blue)
     cross = weight @ (red * line) + forest * (weight @ (blue * line))
     both = _solved(norm, overlap, cross, weight @ line**2, signal @ line)
-    return Gains(*(x.reshape(len(shifts), WINGS.size, -1).max(axis=2) for x in both))
+    return Gains(*(x.max(axis=0).reshape(len(shifts), WINGS.size, -1).max(axis=2) for x in both))
 
 
 def _solved(

@@ -27,8 +27,8 @@ CLEAR, RIVAL = 25.0, 0.5
 another one is its rival."""
 ALLOWED = 25.0
 """Redshifts within this χ² of the best are all left to the fit."""
-LINE_GAIN, CONTINUUM_GAIN = 16.0, 16.0
-"""The χ² by which a line must show itself in a coarse spectrum, and likewise any light at all."""
+CONTINUUM_GAIN = 16.0
+"""The χ² by which any light at all must show itself."""
 OBVIOUS, FOREST_IS_DARK = 100.0, 4.0
 """A break of this χ², beyond this redshift, can be nothing else."""
 PEAK_OFFSETS = 1500.0, 250.0, -1000.0
@@ -140,10 +140,10 @@ def _check_elsewhere(spectra: Sequence[Broad], z: float, is_known: bool) -> dict
             continue
         if len(spectra) > 1:
             raise different_redshifts(
-                f"{one.member.name} has its break near z = {own:.2f}, not {z:.2f}"
+                f"{one.member.name} has its break near z = {own:.1f}, not {z:.1f}"
             )
         text = (
-            f"The spectrum's break is near z = {own:.2f}, far from z = {z:g}. Check the redshift."
+            f"The spectrum's break is near z = {own:.1f}, far from z = {z:g}. Check the redshift."
         )
         if not is_known:
             raise LyakitError(text)
@@ -159,16 +159,15 @@ def _place(spectra: Sequence[Broad], z: float, window: Window, is_blind: bool) -
     for one in spectra:
         low, high = np.multiply(window.span_for(one.is_resolved(z)), 1 + z)
         each.append(search.gains(one.cells(low * np.exp(-REACH), high, z), shifts))
-    _check_alike(spectra, [gains.with_line for gains in each], shifts, z)
-    plain, with_line = np.sum(each, axis=0)
+    _check_alike(spectra, [gains.best for gains in each], shifts, z)
+    gain = np.sum([gains.best for gains in each], axis=0)
     # A sharp spectrum comes with a guess that is as good as a line's.
     follows_guess = not is_blind and all(one.is_resolved(z) for one in spectra)
     if follows_guess:
         near = abs(shifts - middle) * CELL <= SEARCH / SPEED_OF_LIGHT
-        shifts, plain, with_line = shifts[near], plain[near], with_line[near]
+        shifts, gain = shifts[near], gain[near]
     coarse = [g for g, one in zip(each, spectra, strict=True) if not one.is_resolved(z)]
-    has_line = any(g.with_line.max() - g.plain.max() > LINE_GAIN for g in coarse)
-    gain = with_line if has_line or with_line.max() - plain.max() > ALLOWED else plain
+    has_line = any(gains.has_line for gains in coarse)
     best = shifts[(gain - PER_WING * np.arange(gain.shape[1])).max(axis=1).argmax()]
     allowed = shifts[gain.max(axis=1) > gain.max() - ALLOWED][[0, -1]]
     margin = max(SEARCH, max(one.element(z) for one in spectra) / 2) / SPEED_OF_LIGHT / CELL

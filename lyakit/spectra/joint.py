@@ -62,7 +62,8 @@ def find_joint_line(
     for at in (at for at in range(len(members)) if at != first):
         near, own = search(at, z_line, forced=True), found.get(at)
         if not isinstance(near, LineWindows) or near.is_faint[0]:
-            own = own or line if isinstance(line := search(at, np.nan), LineWindows) else own
+            if own is None and isinstance(anywhere := search(at, np.nan), LineWindows):
+                own = anywhere
         else:
             own = near
         if own and _is_another(own, found[first]):
