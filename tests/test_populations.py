@@ -214,7 +214,9 @@ def test_bins_and_rows_that_are_left_out(mixed):
     found.save(mixed / "saved.nc")
     again = lyakit.Population.load(mixed / "saved.nc")
     assert json.dumps(again.to_dict(), allow_nan=False) == json.dumps(found.to_dict())
-    assert [p["count"] for p in fit_population(mixed, "x", by="chi2_red").bins] == [20, 21]
+    halves = fit_population(mixed, "x", by="chi2_red", exclude="poorfit")
+    assert [part["count"] for part in halves.bins] == [20, 21]
+    assert "No row has the flag 'poorfit'" in str(halves)
 
 
 def test_the_command(cli, mixed):

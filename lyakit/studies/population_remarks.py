@@ -74,6 +74,9 @@ def notes_on(members: Members, name: str) -> list[str]:
     }
     if weak := [f"{count} {text}" for text, count in counts.items() if count]:
         notes.append(f"Of the {kinds.size} galaxies, {', '.join(weak)}. They all count.")
+    low, _, high = members.likelihoods.marks.T
+    if (low == high).all() and (kinds == "measured").any():
+        notes.append("The batch gives no errors, so they are still part of the spread.")
     if members.left_out:
         reasons = "; ".join(f"{count} {text}" for text, count in members.left_out.items())
         advice = " If they show no line, --method measure gives their limits."

@@ -72,6 +72,7 @@ def fit_population(
     with batch_files.open_batch(path) as stored, single_threaded():
         column = None if by is None else _column(stored, by)
         members = members_of(stored, parameter, exclude)
+        raised = set(" ".join(stored["flags"].values.tolist()).split())
         about, derived = dict(stored[parameter].attrs), is_derived(stored, parameter)
         galaxies = _galaxies(stored, members, about, column)
         shape = _shape(members, parameter, bool(about.get("log")) and not shared, log)
@@ -93,6 +94,8 @@ def fit_population(
     flags = {label: remarks.flags_of(one, members, parameter) for label, one in found.items()}
     warnings = remarks.merged(own, flags)
     warnings |= {"prior_not_removed": remarks.DERIVED.format(parameter)} if derived else {}
+    notes = [f"No row has the flag {flag!r} to exclude." for flag in exclude if flag not in raised]
+    notes += _notes_on_bins(parts, members, name, parameter) + remarks.notes_on(members, parameter)
     posterior = _posterior(whole, parameter, about, shared)
     return Population(
         posterior,
@@ -105,7 +108,7 @@ def fit_population(
         [_described(part, found.get(part.label), flags, galaxies) for part in parts],
         members.left_out,
         warnings,
-        [*_notes_on_bins(parts, members, name, parameter), *remarks.notes_on(members, parameter)],
+        notes,
         _diagnostics(whole) | {"samples": members.samples},
         {"batch": str(path), "exclude": exclude, "versions": storage.versions()},
     )
