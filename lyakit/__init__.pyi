@@ -30,6 +30,8 @@ from .interfaces.estimator import VectorisedEstimator as VectorisedEstimator
 from .interfaces.fitter import Fitter as Fitter
 from .interfaces.geometry import Geometry as Geometry
 from .interfaces.samples import Samples as Samples
+from .interfaces.window import Contents as Contents
+from .interfaces.window import Window as Window
 from .measuring.line_peaks import LinePeaks as LinePeaks
 from .measuring.line_peaks import peaks_of as peaks_of
 from .measuring.measurements import Measurement as Measurement
@@ -77,6 +79,8 @@ from .studies.benchmarks import benchmark as benchmark
 from .studies.comparisons import compare as compare
 from .studies.diagnosis import diagnose as diagnose
 from .studies.estimator_training import train_estimator as train_estimator
+from .studies.populations import Population as Population
+from .studies.populations import fit_population as fit_population
 from .studies.stacks import stack_spectra as stack_spectra
 from .survey.clustering import convergence_scales as convergence_scales
 from .survey.clustering import correlation_function as correlation_function

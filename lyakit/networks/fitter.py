@@ -37,6 +37,7 @@ class NetworkFitter(Fitter):
     """
 
     checked_draws = 8
+    fits_jointly = False
     network_kind: ClassVar[str]
     """Fitters of one kind share their weights."""
     weights_folder: ClassVar[Path | None] = None
@@ -95,6 +96,7 @@ class NetworkFitter(Fitter):
         self, geometry: Geometry, ranges: Mapping[str, tuple[float, float]]
     ) -> dict[str, Prior]:
         """What mocks are drawn from: the geometry's default priors, within `ranges`."""
+        _check_has_line(geometry)
         if ranges.keys() & {"z", "z_sys"}:
             raise LyakitError("The range of z belongs under [[quality]].")
         defaults = {p.name: p.default_prior for p in geometry.parameters}
@@ -106,6 +108,7 @@ class NetworkFitter(Fitter):
     def trained(self, geometry: Geometry) -> tuple[Network, dict[str, Prior]]:
         """The network for this geometry, and the priors that it was trained with."""
         if self._loaded is None or self._loaded[0] is not geometry:
+            _check_has_line(geometry)
             path = self._path(geometry)
             network, checksum = _load(path, path.stat().st_mtime_ns if path.exists() else 0)
             if network.kind != self.network_kind:
@@ -125,6 +128,10 @@ class NetworkFitter(Fitter):
     def fit(
         self, spectra: xr.Dataset, model: Model, priors: Mapping[str, Prior], seed: int
     ) -> xr.Dataset:
+        if not isinstance(spectra, xr.Dataset):
+            raise LyakitError(
+                f"{self.name} takes one spectrum at a time, so it serves no joint fit."
+            )
         return self.fit_many(LineWindows.of(spectra), [model], [priors], [seed]).to_dataset()
 
     def fit_many(
@@ -186,6 +193,11 @@ class NetworkFitter(Fitter):
                 "train`, and give it with --network."
             )
         return path
+
+
+def _check_has_line(geometry: Geometry) -> None:
+    if not geometry.needs_line:
+        raise LyakitError(f"A network sees only a line, so none can fit {geometry.name}. Use mcmc.")
 
 
 def _beyond(qualities: Sequence[Quality], lines: LineWindows) -> list[list[str]]:
