@@ -49,3 +49,8 @@ def test_a_geometry_that_cannot_load_is_named(spectrum):
     ranking = lyakit.rank_models(spectrum, 0.3, priors=fixed, misfit=0, seed=1)
     assert list(ranking.left_out) == ["tabulated"]
     assert "Left out tabulated" in repr(ranking)
+
+
+def test_models_of_other_pixels_are_not_ranked_together(spectrum):
+    with pytest.raises(lyakit.LyakitError, match="same pixels, but damped"):
+        lyakit.rank_models(spectrum, 0.3, ["thin-shell", "damped"])

@@ -41,6 +41,11 @@ SYMBOLS = {
     "f_cov": r"f_\mathrm{cov}",
     "sigma_clumps": r"\sigma_\mathrm{cl}",
     "alpha": r"\alpha",
+    "f_uncovered": r"f_\mathrm{open}",
+    "broad_share": r"f_\mathrm{broad}",
+    "sigma_broad": r"\sigma_\mathrm{broad}",
+    "sigma_blur": r"\sigma_\mathrm{blur}",
+    "sky_share_2": r"f_\mathrm{sky,2}",
     "beta": r"\beta",
     **{
         f"skew_{name}{end}": rf"{symbol}^\mathrm{{{which}}}"
@@ -66,4 +71,7 @@ def limited(name: str) -> str:
 
 def symbol(name: str) -> str | None:
     """Between dollar signs; None for a name that has none, such as a plugin's."""
-    return f"${SYMBOLS[limited(name)]}$" if limited(name) in SYMBOLS else None
+    if (name := limited(name)) in SYMBOLS:
+        return f"${SYMBOLS[name]}$"
+    first = name.removesuffix("_2")  # A mixture's second gas.
+    return f"$({SYMBOLS[first]})_2$" if first in SYMBOLS else None

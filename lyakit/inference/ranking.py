@@ -88,8 +88,9 @@ def rank_models(
 ) -> Ranking:
     """Fit each geometry, as an outflow and as an inflow, and rank them by Bayesian evidence.
 
-    `geometries` is by default every installed one that needs no file of yours. Each of the `priors`
-    applies to the models that have its parameter. The other arguments are those of `fit`.
+    `geometries` is by default every installed one that fits the line alone and needs no file of
+    yours. Each of the `priors` applies to the models that have its parameter. The other arguments
+    are those of `fit`.
     """
     base, seed = FitConfig.of(config, **settings), resolve_seed(seed)
     if geometries is None and "geometry" in base.model_fields_set:
@@ -107,6 +108,11 @@ def rank_models(
         raise unknown_name("parameter", name, known)
     if not plans:
         raise LyakitError("Name at least one geometry to rank.")
+    if len({(plan.needs_line, plan.window) for plan in plans.values()}) > 1:
+        wide = " and ".join(sorted({p.geometry.name for p in plans.values() if p.window}))
+        raise LyakitError(
+            f"Evidences compare only on the same pixels, but {wide} fits others. Rank it apart."
+        )
 
     results: dict[str, FitResult] = {}
     line = line_of(next(iter(plans.values())), spectrum, z)
@@ -127,7 +133,8 @@ def _installed() -> tuple[Iterable[Geometry], dict[str, str]]:
     ready, faults = [], {}
     for name in installed().names("geometry"):
         try:
-            geometry = load_geometry(name)
+            if (geometry := load_geometry(name)).window:
+                continue
             geometry.profile(
                 **{p.name: p.default_prior.quantile(np.array(0.5)) for p in geometry.parameters}
             )
