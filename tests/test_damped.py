@@ -153,6 +153,21 @@ def test_faults_name_their_cause():
     assert "no_continuum" in window_of(noise, None, priors={"z": 8}).warnings[0]
 
 
+def test_a_step_in_a_bright_continuum_is_no_break():
+    wavelength = np.arange(4500.0, 9800, 2.5)
+    spectrum = trough(3, wavelength, 20.5, continuum=1 - 0.8 * (abs(wavelength - 8800) < 300))
+    assert window_of(spectrum, 3).z[0] == pytest.approx(3, abs=0.01)
+
+
+def test_a_dark_edge_with_tiny_errors_does_not_hide_the_continuum():
+    spectrum = trough(3, np.arange(3900.0, 6000, 2.5), 20.5)
+    scale = np.where(spectrum["wavelength"] < 4100, 1e-3, 1)
+    edged = spectrum.assign(
+        flux=(spectrum["flux"] - (scale < 1)) * scale, error=0.05 * scale + 0 * spectrum["error"]
+    )
+    assert window_of(edged, 3).z[0] == pytest.approx(3, abs=0.01)
+
+
 def test_a_wrong_known_redshift_is_flagged():
     result = lyakit.fit(prism(8, log_nh=20), priors={"z": 8.6}, **DAMPED)
     assert {"z_tension", "poor_fit"} <= set(result.flags)

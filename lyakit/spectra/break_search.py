@@ -29,6 +29,8 @@ SHARP = 20.0
 LINE_GAIN, ROUGH = 16.0, 1e-3
 """The χ² by which a line must show itself; and the share of their gain that templates lose for
 being rough, which a false line would win back."""
+FOREST_IS_DARK, BRIGHTEST = 5.0, 0.5
+"""Beyond this redshift, the blue side has less than this share of the red side's flux."""
 FEWEST = 3
 """Cells with data that a break needs on each side."""
 
@@ -46,7 +48,9 @@ class Cells(NamedTuple):
     def of(cls, wavelength: Array, flux: Array, error: Array, blur: float) -> "Cells":
         """From ascending pixels, all of them good."""
         cell = np.rint(np.log(wavelength / LYA) / CELL).astype(int)
-        inverse = error.min() / error
+        # Pixels at a detector's edge can claim tiny errors, and would outweigh all the others.
+        error = np.maximum(error, np.median(error) / 3)
+        inverse = np.median(error) / error
         weight, signal = (np.bincount(cell - cell[0], inverse * x) for x in (inverse, flux / error))
         return cls(int(cell[0]), weight, signal, blur)
 
@@ -109,7 +113,17 @@ def significance(cells: Cells, shifts: Array) -> Array:
         signal @ line,
     )
     sides = np.minimum(*((side > 0).sum(axis=1) for side in np.hsplit(weight, [-low])))
-    return np.where(sides >= FEWEST, broken - unbroken[1].max(axis=1), 0)
+    is_possible = (sides >= FEWEST) & ~_shines_through(cells, shifts, weight, signal, -low)
+    return np.where(is_possible, broken - unbroken[1].max(axis=1), 0)
+
+
+def _shines_through(cells: Cells, shifts: Array, weight: Array, signal: Array, edge: int) -> Array:
+    """Whether the whole blue side is too bright for a forest that is dark at that shift. A sky
+    residual can make a step, but not a dark spectrum. The red side starts at the column `edge`."""
+    before = np.clip(shifts - cells.first, 0, cells.weight.size - 1)
+    blue = np.cumsum(cells.signal)[before] / np.cumsum(cells.weight)[before]
+    red = signal[:, edge:].sum(axis=1) / np.maximum(weight[:, edge:].sum(axis=1), 1e-12)
+    return np.asarray((redshift_of(shifts) > FOREST_IS_DARK) & (blue > BRIGHTEST * red))
 
 
 def _slid(cells: Cells, shifts: Array, lags: tuple[int, int]) -> list[Array]:

@@ -29,8 +29,10 @@ ALLOWED = 25.0
 """Redshifts within this χ² of the best are all left to the fit."""
 CONTINUUM_GAIN = 16.0
 """The χ² by which any light at all must show itself."""
-OBVIOUS, FOREST_IS_DARK = 100.0, 4.0
-"""A break of this χ², beyond this redshift, can be nothing else."""
+OBVIOUS = 100.0
+"""A break of this χ², where the forest is dark, can be nothing else."""
+NEARLY = 0.7
+"""A guess stands if a break near it has this share of the obvious one's significance."""
 PEAK_OFFSETS = 1500.0, 250.0, -1000.0
 """km/s that an emission line peaks to the red of systemic: at most, usually, and at least."""
 DOUBTS = ("doubtful_line", "single_pixel", "broad_line")
@@ -135,8 +137,8 @@ def _check_elsewhere(spectra: Sequence[Broad], z: float, is_known: bool) -> dict
     for one, found in zip(spectra, each, strict=True):
         near = abs(shifts - shift_of(z)) * CELL < REACH
         own = float(redshift_of(shifts[found.argmax()]))
-        is_obvious = found.max() > OBVIOUS and own > FOREST_IS_DARK
-        if not is_obvious or found.max(where=near, initial=0) > found.max() / 4:
+        is_obvious = found.max() > OBVIOUS and own > search.FOREST_IS_DARK
+        if not is_obvious or found.max(where=near, initial=0) > NEARLY * found.max():
             continue
         if len(spectra) > 1:
             raise different_redshifts(
