@@ -46,6 +46,11 @@ SYMBOLS = {
     "sigma_broad": r"\sigma_\mathrm{broad}",
     "sigma_blur": r"\sigma_\mathrm{blur}",
     "sky_share_2": r"f_\mathrm{sky,2}",
+    "ew_line": r"\mathrm{EW}_\mathrm{line}",
+    "v_line": r"v_\mathrm{line}",
+    "sigma_line": r"\sigma_\mathrm{line}",
+    "mw_log_nh": r"\log(N_\mathrm{HI}^\mathrm{MW}/\mathrm{cm}^{-2})",
+    "igm_neutral": r"x_\mathrm{HI}",
     "beta": r"\beta",
     **{
         f"skew_{name}{end}": rf"{symbol}^\mathrm{{{which}}}"

@@ -101,12 +101,16 @@ class Fitting:
         """The other options, and the named geometries, each given the files that it takes."""
         from lyakit.registry import installed, split_part
 
+        def first_of(composition: str) -> str:
+            return composition.partition("+")[0].strip()
+
         parts = [split_part(options.parse_part(text)) for text in self.geometry or []]
         for file in (file for file in ("emulator", "grid") if getattr(self, file)):
             takers = [
                 own
                 for name, own in parts
-                if file in inspect.signature(installed().find("geometry", name)).parameters
+                if file
+                in inspect.signature(installed().find("geometry", first_of(name))).parameters
             ]
             if not takers:
                 raise lyakit.LyakitError(

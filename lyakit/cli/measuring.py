@@ -122,14 +122,13 @@ def stack(
     from lyakit._support.summary import format_remarks
     from lyakit.studies.stack_files import FIGURE, MEMBERS, run_of, stack_folder, write_stacks
 
-    is_count = bins.strip().isdecimal()
     settings: dict[str, Any] = {
         "z": _number_or_column(z),
         "seed": seed,
         "z_error": _number_or_column(z_error),
         "method": method and options.parse_part(method),
         "by": by,
-        "bins": int(bins) if is_count else [options.number("--bins", x) for x in bins.split(",")],
+        "bins": options.parse_bins(bins),
         "normalise": normalise,
         "combine": combine,
         "resamples": resamples,

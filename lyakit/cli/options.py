@@ -193,3 +193,8 @@ def check_names(geometry: "lyakit.Geometry", names: Iterable[str]) -> None:
     known = [parameter.name for parameter in geometry.parameters]
     for name in set(names) - set(known):
         raise unknown_name("parameter", name, known)
+
+
+def parse_bins(text: str) -> int | list[float]:
+    """A number of parts, or their edges."""
+    return int(text) if text.strip().isdecimal() else [number("--bins", x) for x in text.split(",")]

@@ -51,13 +51,12 @@ def population(
 
     inputs = [batch, batch / SAMPLES]
     options.check_outputs((output, KIND), (plot, "picture"), overwrite=overwrite, inputs=inputs)
-    is_count = bins.strip().isdecimal()
     found = lyakit.fit_population(
         batch,
         parameter,
         shared=shared,
         by=by,
-        bins=int(bins) if is_count else [options.number("--bins", x) for x in bins.split(",")],
+        bins=options.parse_bins(bins),
         log=log,
         exclude=exclude or (),
     )

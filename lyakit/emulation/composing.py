@@ -30,7 +30,7 @@ class SkyMixture(Geometry):
 
     def __init__(self, first: Geometry, second: Geometry) -> None:
         self._first, self._second = first, second
-        vars(self)["name"] = f"{self._first.name}+{self._second.name}"
+        self.name = f"{self._first.name}+{self._second.name}"
         self.offsets = self._first.offsets
         if not np.array_equal(self.offsets, self._second.offsets):
             raise LyakitError(f"The parts of {self.name} have different bins, so they cannot mix.")
@@ -73,7 +73,7 @@ class BroadSource(Geometry):
 
     def __init__(self, part: Geometry) -> None:
         self._part = part
-        vars(self)["name"], self.offsets = f"{part.name}+{BROAD}", part.offsets
+        self.name, self.offsets = f"{part.name}+{BROAD}", part.offsets
         narrow = replace(SIGMA_IN, prior=SIGMA_IN.default_prior.between(0, BROAD_FROM))
         self.parameters = (
             *(narrow if p == SIGMA_IN else p for p in part.parameters),

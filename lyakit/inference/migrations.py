@@ -89,7 +89,7 @@ def _batch_from_1(dataset: xr.Dataset, about: dict[str, Any]) -> tuple[xr.Datase
     if "z" not in dataset:  # An estimator's, or one in which every row failed.
         return dataset, about
     fitted = ["z", *(str(n) for n, x in dataset.items() if "part" in x.attrs and x.ndim == 2)]
-    dataset, plan = _relabelled(dataset, fitted), _plan_of(about)
+    dataset, plan = _relabelled(dataset, fitted), plan_of(about)
     names = [str(name) for name, x in dataset.items() if "sample" in x.dims]
     codes = {name: np.full(dataset.sizes["spectrum"], UNKNOWN) for name in names}
     limits = {name: np.full(dataset.sizes["spectrum"], np.nan) for name in names}
@@ -111,7 +111,7 @@ def _batch_from_1(dataset: xr.Dataset, about: dict[str, Any]) -> tuple[xr.Datase
     return dataset, about
 
 
-def _plan_of(about: Mapping[str, Any]) -> FitPlan | None:
+def plan_of(about: Mapping[str, Any]) -> FitPlan | None:
     """A batch kept only the user's priors. The rest were its geometry's, if that is installed."""
     try:
         given = {name: parse_repr(about[name]) for name in ("geometry", "priors")}

@@ -120,7 +120,8 @@ def rank_models(
         analysis = analyse_one(plan, line, seed, mask_spikes=not results)
         # Evidences compare only on the same pixels, so the first fit alone masks spikes.
         assert analysis.lines
-        line = line.without_spikes(line.good & ~analysis.lines.good)
+        pairs = zip(line.members, analysis.lines.members, strict=True)
+        line = line.without_spikes(*(given.good & ~fitted.good for given, fitted in pairs))
         results[name] = result_of(plan, analysis, seed, z)
         if "log_evidence" not in results[name].diagnostics:
             raise LyakitError(f"The fitter {plan.method.name!r} does not give the evidence.")

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Geometry(ABC):
     """A family of profiles. A subclass sets `name` and `parameters`, and writes `evaluate`."""
 
-    name: ClassVar[str]
+    name: str
     parameters: tuple[Parameter, ...]
     offsets: Array = offset_grid()
     """Ascending bin centres, in rest Å from line centre. A profile goes on flat beyond them."""

@@ -173,7 +173,7 @@ def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | 
         sets = [one and rebuilt(json.dumps(one)) for one in described]
         return [sets[number] if number >= 0 else None for number in batch["prior_set"].values]
     # Format 1 kept only the user's priors.
-    if not (plan := migrations._plan_of(json.loads(batch.attrs["lyakit_metadata"]))):
+    if not (plan := migrations.plan_of(json.loads(batch.attrs["lyakit_metadata"]))):
         raise LyakitError(
             "This batch is from lyakit 0.1, which did not store its priors, and they cannot be "
             "rebuilt. Install its geometry, or run the batch again."

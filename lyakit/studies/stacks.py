@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any, overload
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from lyakit._support.arrays import Array
+from lyakit._support.bins import split_by
 from lyakit._support.config import Config
 from lyakit._support.constants import KMS_PER_ANGSTROM
 from lyakit._support.errors import LyakitError, unknown_name
@@ -39,7 +39,6 @@ UNITS = {
 FLUXES = "flux", "error", "scatter", "bootstrap"
 ROUGH = 350.0
 """km/s: real peaks scatter by less than this about their systemic redshifts."""
-MOST_PARTS = 50
 UNASSIGNED = "The value to split by is missing, or outside the bins."
 
 
@@ -176,29 +175,7 @@ def _parts(source: Source, by: Any, bins: int | Sequence[float]) -> dict[str, Ar
             values = np.asarray(source.carried[heading], str)
     elif (values := np.asarray(by)).shape != (len(source),):
         raise LyakitError(f"Give one value to split by for each of the {len(source)} spectra.")
-    is_number = values.dtype.kind in "fiu"
-    distinct = np.unique(values[np.isfinite(values)] if is_number else values.astype(str))
-    if np.ndim(bins) == 0 and not (isinstance(bins, int | np.integer) and bins >= 1):
-        raise LyakitError("bins is a number of parts, or a list of their edges.")
-    if not is_number or (np.ndim(bins) == 0 and distinct.size <= np.asarray(bins)):
-        texts = values if is_number else values.astype(str)
-        parts = {f"{name} = {format(x, 'g' * is_number)}": texts == x for x in distinct if x != ""}
-    else:
-        edges = np.asarray(bins, float)
-        if not edges.ndim:
-            edges = np.unique(np.nanquantile(values, np.linspace(0, 1, int(edges) + 1)))
-        if edges.size < 2 or not (np.diff(edges) > 0).all():
-            raise LyakitError("The edges of the bins must be two or more, in rising order.")
-        parts = {
-            f"{name} from {low:.6g} to {high:.6g}": (values >= low)
-            & (values <= high if high == edges[-1] else values < high)
-            for low, high in pairwise(edges)
-        }
-    if not 0 < len(parts) <= MOST_PARTS:
-        raise LyakitError(
-            f"Splitting by {name} gives {len(parts)} stacks; 1 to {MOST_PARTS} can be made."
-        )
-    return {label: np.flatnonzero(rows) for label, rows in parts.items()}
+    return {part.label: part.rows for part in split_by(name, values, bins)}
 
 
 def _stack(

@@ -4,8 +4,8 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.integrate import cumulative_trapezoid
 
 import lyakit
 from lyakit import LYA, Array, LyakitError
@@ -47,7 +47,7 @@ class Continuum(NamedTuple):
     def averaged(self, edges: Array) -> Array:
         """Its mean between these Å. It is linear between its points, and flat beyond them."""
         nodes = np.union1d(self.wavelength, edges)
-        total = cumulative_trapezoid(np.interp(nodes, *self), nodes, initial=0)
+        total = scipy.integrate.cumulative_trapezoid(np.interp(nodes, *self), nodes, initial=0)
         return np.asarray(np.diff(np.interp(edges, nodes, total)) / np.diff(edges))
 
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 import lyakit
@@ -123,8 +123,10 @@ def _tabulated_at(columns: Mapping[Any, xr.Variable], stretch: float) -> Kernel:
 def _tabulated(packed: bytes) -> Kernel:
     offsets, response = np.frombuffer(packed).reshape(2, -1)
     fine = np.linspace(offsets[0], offsets[-1], 16 * offsets.size)
-    first = cumulative_trapezoid(np.interp(fine, offsets, response), fine, initial=0)
-    second = cumulative_trapezoid(first / first[-1], fine, initial=0)
+    first = scipy.integrate.cumulative_trapezoid(
+        np.interp(fine, offsets, response), fine, initial=0
+    )
+    second = scipy.integrate.cumulative_trapezoid(first / first[-1], fine, initial=0)
 
     def second_integral(x: Array) -> Array:
         return np.asarray(np.interp(x, fine, second) + np.maximum(x - fine[-1], 0))

@@ -14,7 +14,7 @@ from lyakit_mcmc.importance import Pool
 from lyakit_mcmc.starts import STARTS, Start, guided_start
 from lyakit_mcmc.target import Target
 
-Problem: TypeAlias = tuple[xr.Dataset, lyakit.Model, Mapping[str, lyakit.Prior], int]
+Problem: TypeAlias = tuple[Any, lyakit.Model, Mapping[str, lyakit.Prior], int]
 USUAL_GUIDE = "npe"
 MOST_DRAWS_PER_EFFECTIVE = 60
 """Importance sampling that needs more than this gives way to chains."""
@@ -63,7 +63,7 @@ class Mcmc(lyakit.Fitter):
 
     def fit(
         self,
-        spectra: xr.Dataset,
+        spectra: Any,
         model: lyakit.Model,
         priors: Mapping[str, lyakit.Prior],
         seed: int,
@@ -120,7 +120,7 @@ class Mcmc(lyakit.Fitter):
 
 def _guesses(
     guide: lyakit.Fitter,
-    spectra: xr.Dataset,
+    spectra: Any,
     model: lyakit.Model,
     priors: Mapping[str, lyakit.Prior],
     seed: int,

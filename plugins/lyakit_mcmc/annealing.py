@@ -1,6 +1,7 @@
 """Sequential Monte Carlo from the prior to the posterior (Del Moral, Doucet & Jasra 2006)."""
 
 import numpy as np
+import scipy
 
 from lyakit import Array
 from lyakit_mcmc.importance import effective_count, resample
@@ -50,12 +51,10 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
 
 
 def _next_beta(log_likelihood: Array, beta: float, particles: int) -> float:
-    from scipy.optimize import brentq  # Slow to import, and most fits never anneal.
-
     def surplus(log_step: float) -> float:
         return effective_count(np.exp(log_step) * log_likelihood) - KEPT_SHARE * particles
 
     largest = np.log(1 - beta)
     if surplus(largest) >= 0:
         return 1.0
-    return beta + float(np.exp(brentq(surplus, largest - 100, largest, xtol=0.01)))
+    return beta + float(np.exp(scipy.optimize.brentq(surplus, largest - 100, largest, xtol=0.01)))
