@@ -21,11 +21,11 @@ PATHS = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("doc
 PAGES = {name: path.read_text("utf-8") for name, path in PATHS.items()}
 BLOCK = re.compile(r"^```(python|sh|toml|output)\n(.*?)^```", re.S | re.M)
 REWRITE = os.environ.get("LYAKIT_REWRITE_DOCS") == "1"
-FIGURE_PIXELS, FIGURE_COLOURS, FIGURE_BYTES = 760, 128, 80_000
+FIGURE_PIXELS, FIGURE_BYTES = (1200, 640), 80_000
 
 
 def run_commands(code, cli):
-    """What these commands print. One that should end with `# exit status 1` says so."""
+    """What these commands print. Each must succeed, unless it ends in `# exit status N`."""
     printed = ""
     for line in re.findall(r"^lyakit (.*)", code.replace("\\\n", ""), re.M):
         status, output, error = cli(*shlex.split(line, comments=True))
@@ -37,9 +37,9 @@ def run_commands(code, cli):
 def save_small(source, target):
     with Image.open(source) as opened:
         image = opened.convert("RGB")
-    image.thumbnail((FIGURE_PIXELS, FIGURE_PIXELS), Image.Resampling.LANCZOS)
+    image.thumbnail(FIGURE_PIXELS, Image.Resampling.LANCZOS)
     target.parent.mkdir(parents=True, exist_ok=True)
-    image.quantize(FIGURE_COLOURS, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
 
 
 @pytest.mark.usefixtures("fresh_registry")
