@@ -39,7 +39,7 @@ def save_small(source, target):
         image = opened.convert("RGB")
     image.thumbnail(FIGURE_PIXELS, Image.Resampling.LANCZOS)
     target.parent.mkdir(parents=True, exist_ok=True)
-    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(target, optimize=True)
 
 
 @pytest.mark.usefixtures("fresh_registry")
