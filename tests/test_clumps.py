@@ -76,9 +76,8 @@ def test_a_third_party_can_emulate_clumps_of_its_own(tmp_path, fresh_registry):
     network = "{ width = 16, depth = 1, steps = 250, batch = 32, learning_rate = 0.05 }"
     runs = "{ count = 16, escaped_photons = 3000 }"
     recipe = tmp_path / "fountain.toml"
-    recipe.write_text(
-        f'geometry = "fountain"\nruns = {runs}\nline = {network}\ncontinuum = {network}'
-    )
+    networks = "".join(f"{part} = {network}\n" for part in ("line", "continuum", "depth"))
+    recipe.write_text(f'geometry = "fountain"\nruns = {runs}\n{networks}')
     lyakit.build_emulator(recipe, progress=False)
     geometry, values = Fountain(), {"f_cov": 2.5, "sigma_in": 100}
     line = geometry.profile(ew_in=1e4, **values) - geometry.profile(ew_in=0, **values)

@@ -66,8 +66,7 @@ def build_emulator(
     beamed = gas.cones is not None
 
     def learn(part: str) -> Perceptron:
-        line = part == "line"
-        schedule = plan.line if line else plan.continuum
+        line, schedule = part == "line", getattr(plan, part)
         if part == "depth":
             examples, loss = learning.depth_examples(runs, design.axes), learning.depth_loss(basis)
         else:

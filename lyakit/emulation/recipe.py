@@ -22,4 +22,5 @@ class Recipe(Config):
     runs: RunPlan = RunPlan()
     line: Schedule = Schedule()
     continuum: Schedule = Schedule()
-    """Also for the network that gives the direct light of clumps."""
+    depth: Schedule = Schedule()
+    """For the direct light of clumps. Other gas needs no such network."""
