@@ -5,12 +5,13 @@ import subprocess
 import sys
 
 GEOMETRIES = ("thin-shell", "galactic-wind", "bicone", "bicone-side", "turbulent-shell", "clumpy")
+ON_SPEED = ("speed", "commands", "batches", "geometries")
 ON_GALAXIES = ("galaxies", "misfit", "distant", "escape", "agreement", "finder", "measurements")
 ON_MOCKS = ("networks", "mocks", "igm", "noise", "samplers", "robustness", "engine")
 ON_SAMPLES = ("breaks", "populations", "surveys", "importance")
 OTHER_MOCKS = ("--geometry", "clumpy"), ("--start", "pso"), ("--start", "uniform")
 COMMANDS = [
-    *([name] for name in ("speed", "batches", "geometries", *ON_GALAXIES, *ON_MOCKS, *ON_SAMPLES)),
+    *([name] for name in (*ON_SPEED, *ON_GALAXIES, *ON_MOCKS, *ON_SAMPLES)),
     *(["mocks", option, value] for option, value in OTHER_MOCKS),
     *([name, geometry] for name in ("redshifts", "emulator") for geometry in GEOMETRIES),
 ]
