@@ -22,7 +22,8 @@ def compare(row):
     except lyakit.NoLineError:
         return None
     handed_over = "handed_over_to" in verified.diagnostics
-    chains = verified if handed_over else lyakit.fit(spectrum, row["z"], seed=1)
+    # With the same seed, the two would share their draws.
+    chains = lyakit.fit(spectrum, row["z"], seed=2)
     low, middle, high = np.percentile([chains.posterior[name] for name in NAMES], [16, 50, 84], 1)
     medians = [
         np.median([r.posterior[name] for name in NAMES], axis=1) for r in (network, verified)

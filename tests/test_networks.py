@@ -9,9 +9,10 @@ import xarray as xr
 from scipy.stats import multivariate_normal
 
 import lyakit
+import lyakit_mcmc
 from benchmarks.common import holds, rest_angstroms
 from lyakit import LyakitError
-from lyakit_dnn import mixture, npe
+from lyakit_dnn import mixture
 
 METHODS = ["dnn", "mc-dnn", "npe"]
 
@@ -78,7 +79,7 @@ def test_what_a_network_has_not_seen_is_flagged(method, truth, spectrum):
 
 def test_verified_npe_is_the_posterior_of_mcmc(truth):
     spectrum = lyakit.mock(fwhm=0.5, pixel=0.25, snr=10, seed=3, **truth)
-    chains = lyakit.fit(spectrum, 0.3, seed=1).posterior
+    chains = lyakit.fit(spectrum, 0.3, start="anneal", seed=2).posterior
     found = lyakit.fit(spectrum, 0.3, method="npe", verify=True, seed=1)
     assert found.diagnostics["efficiency"] > 0.05
     assert "handed_over_to" not in found.diagnostics
@@ -91,7 +92,7 @@ def test_verified_npe_is_the_posterior_of_mcmc(truth):
 
 def test_verify_hands_over_when_too_few_draws_count(truth, monkeypatch):
     spectrum = lyakit.mock(fwhm=0.1, pixel=0.05, snr=3000, seed=1, **truth)
-    monkeypatch.setattr(npe, "MOST_DRAWS", 2000)
+    monkeypatch.setattr(lyakit_mcmc, "MOST_DRAWS_PER_EFFECTIVE", 1)
     found = lyakit.fit(spectrum, 0.3, method="npe", verify=True, misfit=0, seed=1)
     assert found.diagnostics["handed_over_to"] == "mcmc"
     assert median(found, "log_nh") == pytest.approx(truth["log_nh"], abs=0.01)
@@ -110,7 +111,8 @@ def test_npe_weighs_priors_and_dnn_says_that_it_cannot(truth):
 
 def test_mcmc_starts_from_a_network(spectrum, result):
     found = lyakit.fit(spectrum, 0.3, start="dnn", misfit=0, seed=1)
-    assert found.diagnostics["evaluations"] < result.diagnostics["evaluations"]
+    unguided = lyakit.fit(spectrum, 0.3, start="anneal", misfit=0, seed=1)
+    assert found.diagnostics["evaluations"] < unguided.diagnostics["evaluations"]
     for name in ("z", "v_exp", "log_nh"):
         assert abs(median(found, name) - median(result, name)) < 0.3 * result.posterior[name].std()
 

@@ -17,6 +17,7 @@ from scipy.special import ndtri, softmax
 
 from lyakit._support.arrays import Array, even_shares
 from lyakit._support.errors import LyakitError
+from lyakit._support.weights import resample_evenly
 from lyakit.inference.constraints import CONSTRAINTS, PRIOR, SHARES, constraint_of
 from lyakit.inference.galaxy_likelihoods import Likelihoods
 from lyakit.inference.population_shape import Shape
@@ -187,8 +188,7 @@ def _closer(box: Array, weights: Array, whole: Array) -> Array:
 
 def _draw(box: Array, weights: Array) -> Array:
     """Samples, (axes, SAMPLES). They are evenly spread in probability, and need no seed."""
-    total = np.cumsum(weights)
-    cells = np.searchsorted(total, total[-1] * even_shares(SAMPLES))
+    cells = resample_evenly(np.log(np.maximum(weights, 1e-300)), SAMPLES)
     offsets = np.array([even_shares(SAMPLES, 1 + axis) - 0.5 for axis in range(len(box))])
     return np.asarray(_nodes(box)[:, cells] + offsets * np.diff(box) / NODES[len(box)])
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from lyakit._support.arrays import Array, Values, even_shares, groups_of, median
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
+from lyakit._support.weights import resample_evenly
 from lyakit.inference import light_profile
 from lyakit.inference.calibration import Calibration
 from lyakit.inference.prior_choice import RedshiftPrior
@@ -126,5 +127,4 @@ def _within(prior: Prior, samples: Array) -> Array:
     log_density = prior.log_density(samples)
     if not np.isfinite(log_density.max()):
         return np.asarray(np.clip(samples, prior.low, prior.high))
-    total = np.cumsum(np.exp(log_density - log_density.max()))
-    return np.asarray(samples[np.searchsorted(total, total[-1] * even_shares(samples.size))])
+    return np.asarray(samples[resample_evenly(log_density, samples.size)])

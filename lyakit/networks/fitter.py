@@ -170,8 +170,6 @@ class NetworkFitter(Fitter):
             notes.append("The network takes the line-spread function for a Gaussian.")
         for row, beyond in enumerate(_beyond(qualities, lines)):
             about = samples.diagnostics[row]
-            if "calibrated_as" in about:  # Its samples are another fitter's.
-                continue
             samples.notes[row] += notes
             if reasons := [*beyond, *shared, *about.pop("unfamiliar", ())]:
                 text = f"The network was not trained for this: {'; '.join(reasons)}."

@@ -16,8 +16,6 @@ import lyakit
 from lyakit import Array
 
 COMPONENTS = 10
-WIDENING = 1.1
-"""A proposal should err on the wide side."""
 SHARPEST = 6.0
 """The limit of s, either way."""
 
@@ -110,21 +108,6 @@ class Mixture:
         rows = self.factors[:, order].astype(float)
         factors = np.linalg.cholesky(rows @ rows.transpose(0, 2, 1))
         return Mixture(self.log_weights, self.means[:, order], factors)
-
-    def refitted(self, x: Array, weights: Array) -> "Mixture":
-        """One step of expectation-maximisation towards weighted points (Cappé et al. 2008).
-
-        `weights` sum to the points' effective number, so that a component with few keeps its shape.
-        """
-        members = softmax(self.log_terms(x), axis=0) * weights
-        sizes, unknowns = members.sum(axis=1), x.shape[1]
-        means = (members @ x + self.means) / (sizes + 1)[:, None]
-        apart = x - means[:, None]
-        scatter = (apart * members[..., None]).transpose(0, 2, 1) @ apart
-        scatter += unknowns * self.factors @ self.factors.transpose(0, 2, 1)
-        factors = np.linalg.cholesky(scatter / (sizes + unknowns)[:, None, None])
-        shares = 0.9 * sizes / sizes.sum() + 0.1 * np.exp(self.log_weights)
-        return Mixture(np.log(shares), means, WIDENING * factors)
 
     @cached_property
     def whitening(self) -> Array:

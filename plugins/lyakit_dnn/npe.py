@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +10,19 @@ import numpy as np
 from scipy.special import ndtr
 
 import lyakit
-from lyakit import Array, Cutouts, LineWindows, Model, Prior, Samples
+from lyakit import Array, Cutouts, LineWindows, Model, Prior, Samples, effective_count, resample
 from lyakit_dnn import features, mixture
 from lyakit_dnn.axes import OFFSET_UNIT, Axes, Tables, parameter_coordinates, tables_for
-from lyakit_dnn.proposal import Draws, Proposal, effective_count, resampled, tighter_than_posterior
+from lyakit_dnn.proposal import Draws, Proposal, tighter_than_posterior
 
 SAMPLES = 600
-MOST_DRAWS = 16_000
-DRAWS = SAMPLES, 4 * SAMPLES, MOST_DRAWS, MOST_DRAWS
+DRAWS = SAMPLES, 4 * SAMPLES, 16_000, 16_000
 """In each attempt to get enough samples under the fit's priors."""
 ENOUGH, ENOUGH_VERIFIED = 250, 400
 """Effective samples."""
 INFLOW_SHARE = 0.1
 """Of training mocks: enough to learn inflows from. Fits reweight to their own prior."""
-VERIFIED_AT_ONCE, VERIFIED_SAMPLES = 2000, 2000
-VERIFIED_SHARPENING = 0.85
+VERIFIED_SAMPLES = 2000
 EDGE_WIDTH, EDGE_SHARE = 0.02, 0.3
 FAR_IN_TAIL = 4.0
 """Standard deviations from every component of the network's posterior."""
@@ -34,8 +33,8 @@ class Npe(lyakit.NetworkFitter):
 
     Args:
         network: a file from `lyakit train`, in place of the one that ships for the geometry.
-        verify: whether to reweight the samples by the true likelihood. If that leaves too few,
-            the fit is handed over to `mcmc`.
+        verify: whether to correct the samples by the true likelihood, with `mcmc`'s importance
+            sampler. If that leaves too few, the fit is handed over to its chains.
     """
 
     name = "npe"
@@ -79,6 +78,30 @@ class Npe(lyakit.NetworkFitter):
             for name, prior in super().training_priors(geometry, ranges).items()
         }
 
+    def fit_many(
+        self,
+        lines: LineWindows,
+        models: Sequence[Model],
+        priors: Sequence[Mapping[str, Prior]],
+        seeds: Sequence[int],
+    ) -> Samples:
+        if not self.verify:
+            return super().fit_many(lines, models, priors, seeds)
+        guide = copy(self)
+        guide.verify = False
+        sampler = lyakit.load_fitter("mcmc", start=guide, effective_samples=ENOUGH_VERIFIED)
+        found = sampler.fit_many(lines, models, priors, seeds)
+        for about, notes in zip(found.diagnostics, found.notes, strict=True):
+            efficiency = about["effective_samples"] / about["evaluations"]
+            about |= {"calibrated_as": "mcmc", "efficiency": efficiency}
+            about |= {"handed_over_to": "mcmc"} if about["steps"] else {}
+            handed_over = ", and the fit was handed over to mcmc" * bool(about["steps"])
+            notes.append(
+                f"Against the true likelihood, {efficiency:.1%} of draws count{handed_over}."
+            )
+        # Every line has so many, whichever way it was sampled and whatever the others have.
+        return replace(found, values={n: x[:, :VERIFIED_SAMPLES] for n, x in found.values.items()})
+
     def sample(
         self,
         cutouts: Cutouts,
@@ -101,30 +124,26 @@ class Npe(lyakit.NetworkFitter):
             every.append(Axes(names, shared[key][0], wanted, z, shared[key][1]))
 
         outputs = self.outputs_for(self.inputs(cutouts), geometry)
-        # Importance sampling wants the wider proposal.
-        sharpening = VERIFIED_SHARPENING if self.verify else network.sharpening
         guides = np.array([axes.guide for axes in every])
-        densities = mixture.Mixture.from_outputs(outputs, present, sharpening, guides)
-        values = np.empty((len(names), len(lines), VERIFIED_SAMPLES if self.verify else SAMPLES))
+        densities = mixture.Mixture.from_outputs(outputs, present, network.sharpening, guides)
+        values = np.empty((len(names), len(lines), SAMPLES))
         samples = Samples.of(dict(zip(names, values, strict=True)))
         for row, (density, axes) in enumerate(zip(densities, every, strict=True)):
             rng, unfamiliar = np.random.default_rng(seeds[row]), list[str]()
-            proposal, draws, log_weights, effective = _draw(density, axes, unfamiliar, rng)
-            values[:, row] = draws.values(axes, resampled(log_weights, values.shape[2], rng))
+            draws, log_weights, effective = _draw(density, axes, unfamiliar, rng)
+            chosen = rng.permutation(resample(log_weights, SAMPLES, rng.random()))
+            values[:, row] = draws.values(axes, chosen)
             cut_short = [i for i in axes.unusual if _is_cut_short(axes, i, values[i, row])]
             unfamiliar += [f"{names[index]} may lie beyond its range" for index in cut_short]
             about = {"effective_samples": round(min(effective, SAMPLES)), "unfamiliar": unfamiliar}
             samples.diagnostics[row] = about
-            if self.verify:
-                problem = lines.to_dataset(row), models[row], priors[row]
-                _verify(samples, row, proposal, problem, not cut_short, rng)
         return samples
 
 
 def _draw(
     density: mixture.Mixture, axes: Axes, unfamiliar: list[str], rng: np.random.Generator
-) -> tuple[Proposal, Draws, Array, float]:
-    """The cheapest proposal that gives enough samples; its draws, their log weights and worth."""
+) -> tuple[Draws, Array, float]:
+    """The draws of the cheapest proposal that gives enough samples, their log weights and worth."""
     suspects = axes.unusual
     tight = tighter_than_posterior(density, axes, suspects)
     distances = {index: _distance(density, axes, index) for index in suspects}
@@ -134,7 +153,7 @@ def _draw(
         proposal = Proposal(density, axes, pinned)
         draws = proposal.draw(count, rng)
         log_weights = proposal.network_weights(draws)
-        attempts.append((proposal, draws, log_weights, effective_count(log_weights)))
+        attempts.append((draws, log_weights, effective_count(log_weights)))
         if attempts[-1][-1] >= ENOUGH:
             break
     best = max(attempts, key=lambda attempt: attempt[-1])
@@ -163,44 +182,3 @@ def _is_cut_short(axes: Axes, index: int, samples: Array) -> bool:
     low, high = trained.quantile(np.array([EDGE_WIDTH, 1 - EDGE_WIDTH]))
     below = wanted.low < trained.low and np.mean(samples < low) > EDGE_SHARE
     return bool(below or (wanted.high > trained.high and np.mean(samples > high) > EDGE_SHARE))
-
-
-def _verify(
-    samples: Samples,
-    row: int,
-    proposal: Proposal,
-    problem: tuple[Any, Model, Mapping[str, Prior]],
-    is_covered: bool,
-    rng: np.random.Generator,
-) -> None:
-    """Put the true posterior in place of a row's samples: by importance sampling, with a proposal
-    that learns from each round; or, if that gives too few, by mcmc."""
-    posterior, names = lyakit.Posterior(*problem), proposal.axes.names
-    values, log_weights, effective = np.empty((len(names), 0)), np.empty(0), 0.0
-    while log_weights.size < MOST_DRAWS and effective < ENOUGH_VERIFIED:
-        draws = proposal.draw(VERIFIED_AT_ONCE, rng)
-        more = draws.values(proposal.axes)
-        own = proposal.prior_weights(draws)
-        own += posterior.log_likelihood(dict(zip(names, more, strict=True)))
-        worth = effective_count(own)
-        if not worth:
-            break
-        # Each round counts by its worth, so that the poor first ones spoil nothing.
-        values = np.hstack([values, more])
-        log_weights = np.append(log_weights, own - np.logaddexp.reduce(own) + np.log(worth))
-        effective, proposal = effective + worth, proposal.adapted(draws, own)
-    about: dict[str, Any] = {"calibrated_as": "mcmc"}
-    about["efficiency"] = effective / max(log_weights.size, 1)
-    note = f"Against the true likelihood, {about['efficiency']:.1%} of draws count"
-    if effective >= ENOUGH_VERIFIED and is_covered:
-        about |= {"effective_samples": round(effective), "evaluations": log_weights.size}
-        values = values[:, resampled(log_weights, VERIFIED_SAMPLES, rng)]
-    else:
-        chains = lyakit.load_fitter("mcmc").fit(*problem, int(rng.integers(2**31)))
-        samples.warnings[row] = chains.attrs.pop("warnings")
-        about |= chains.attrs | {"handed_over_to": "mcmc"}
-        values = np.array([np.resize(chains[name], VERIFIED_SAMPLES) for name in names])
-        note += ", so the fit was handed over to mcmc"
-    samples.diagnostics[row], samples.notes[row] = about, [f"{note}."]
-    for name, column in zip(names, values, strict=True):
-        samples.values[name][row] = column

@@ -4,14 +4,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from lyakit import Array, Fixed
 from lyakit_dnn.axes import Axes
 from lyakit_dnn.mixture import Mixture
-
-FEWEST_TO_LEARN = 150
-"""Effective draws."""
 
 
 class Draws(NamedTuple):
@@ -20,7 +16,7 @@ class Draws(NamedTuple):
     x: Array
     pinned: dict[int, Array]
 
-    def values(self, axes: Axes, rows: Array | slice = slice(None)) -> Array:
+    def values(self, axes: Axes, rows: Array) -> Array:
         """(unknowns, rows)."""
         values = axes.values(self.x[rows])
         for index, column in self.pinned.items():
@@ -37,8 +33,8 @@ class Proposal:
     """
 
     def __init__(self, mixture: Mixture, axes: Axes, pinned: list[int]) -> None:
-        self._others = [index for index in range(len(axes.names)) if index not in pinned]
-        self._order, self._pinned, self.axes = [*pinned, *self._others], pinned, axes
+        others = [index for index in range(len(axes.names)) if index not in pinned]
+        self._order, self._pinned, self.axes = [*pinned, *others], pinned, axes
         self._given = mixture
 
     @cached_property
@@ -51,20 +47,6 @@ class Proposal:
         x = (self._mixture if values else self._given).draw(given.T, rng)
         return Draws(x[:, np.argsort(self._order)] if values else x, values)
 
-    def adapted(self, draws: Draws, log_weights: Array) -> "Proposal":
-        """One that is nearer to the posterior that these weights describe.
-
-        Weights that few draws would carry are flattened, so that it gets there in steps.
-        """
-        power = 1.0
-        while effective_count(power * log_weights) < FEWEST_TO_LEARN and power > 1e-4:
-            power *= 0.7
-        weights = softmax(power * log_weights) * effective_count(power * log_weights)
-        mixture = self._mixture.refitted(draws.x[:, self._order].astype(float), weights)
-        return Proposal(
-            mixture.reordered(np.argsort(self._order).tolist()), self.axes, self._pinned
-        )
-
     def network_weights(self, draws: Draws) -> Array:
         """Log weights that turn the draws into the network's posterior under the wanted priors."""
         log_ratio = self.axes.log_ratio(draws.x, self._pinned)
@@ -72,13 +54,6 @@ class Proposal:
             return log_ratio
         marginal = self._mixture.log_density(draws.x[:, self._pinned])
         return np.asarray(log_ratio + marginal - self.axes.log_trained(draws.x, self._pinned))
-
-    def prior_weights(self, draws: Draws) -> Array:
-        """Log weights that turn the draws into the wanted priors. Add the true log likelihood."""
-        drawn = self._mixture.log_density(draws.x[:, self._order])
-        drawn -= self._mixture.log_density(draws.x[:, self._pinned])
-        trained = self.axes.log_trained(draws.x, self._others)
-        return np.asarray(self.axes.log_ratio(draws.x, self._pinned) + trained - drawn)
 
 
 def tighter_than_posterior(mixture: Mixture, axes: Axes, among: list[int]) -> list[int]:
@@ -94,19 +69,3 @@ def tighter_than_posterior(mixture: Mixture, axes: Axes, among: list[int]) -> li
         return isinstance(axes.wanted[index], Fixed) or bool(high - low < spread[index])
 
     return list(filter(is_tighter, among))
-
-
-def effective_count(log_weights: Array) -> float:
-    """How many independent samples weighted draws are worth (Kish 1965)."""
-    if not np.isfinite(log_weights.max()):
-        return 0.0
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.sum() ** 2 / (weights @ weights))
-
-
-def resampled(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """The rows of `count` equally weighted samples in random order, by systematic resampling."""
-    total = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return rng.permutation(
-        total.searchsorted((np.arange(count) + rng.random()) * total[-1] / count)
-    )

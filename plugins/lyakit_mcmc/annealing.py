@@ -3,8 +3,7 @@
 import numpy as np
 import scipy
 
-from lyakit import Array
-from lyakit_mcmc.importance import effective_count, resample
+from lyakit import Array, effective_count, resample
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.proposals import Proposals
 from lyakit_mcmc.target import Target
@@ -35,7 +34,7 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
         beta = _next_beta(terms[:, 2], beta, particles)
         # The prior's weights come in last, so that an unlikely region is searched as well as any.
         previous, powers = powers, np.array([1.0, beta, beta])
-        chosen = resample(terms @ (powers - previous), particles, rng)
+        chosen = resample(terms @ (powers - previous), particles, rng.random())
         points, terms = points[chosen], terms[chosen]
         propose = Proposals(Mixture.fit(points, rng), 0.25, rng)
         for _ in range(MOVES_PER_STAGE):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from lyakit import Array
+from lyakit import Array, effective_count, resample
 from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.target import Target
 
@@ -46,7 +46,8 @@ class Weighted(NamedTuple):
         return float(logsumexp(self.log_weights)), float(np.sqrt(variance))
 
     def resampled(self, count: int, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.permutation(self.points[resample(self.log_weights, count, rng)]))
+        rows = resample(self.log_weights, count, rng.random())
+        return np.asarray(rng.permutation(self.points[rows]))
 
 
 class Pool:
@@ -129,15 +130,3 @@ class Pool:
         matter = np.argsort(log_weights)[-POINTS_PER_PARAMETER * max(self._target.dimensions, 6) :]
         weights = np.exp(np.minimum(log_weights[matter] - log_weights[matter[-HEAVIEST]], 0))
         return Mixture.fit(self.points[matter], self._rng, weights, MOST_COMPONENTS)
-
-
-def effective_count(log_weights: Array) -> float:
-    """How many independent samples weighted draws are worth (Kish 1965)."""
-    weights = np.exp(log_weights - log_weights.max())
-    return float(weights.sum() ** 2 / (weights @ weights))
-
-
-def resample(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Systematic resampling: the indices of `count` points."""
-    total = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return np.searchsorted(total / total[-1], (np.arange(count) + rng.random()) / count)
