@@ -57,6 +57,8 @@ def test_best_is_the_default_and_any_fitter_serves(cli, spectrum):
     each = [lyakit.estimate_redshift(spectrum, 0.3, method=m, seed=1) for m in ("mcmc", "npe")]
     mean = np.mean([z_sys.median() for z_sys in each])
     assert best["parameters"]["z_sys"]["p50"] == pytest.approx(float(mean), abs=2e-6)
+    own = [note.partition(" a correction")[0] for note in best["notes"] if note.startswith("By ")]
+    assert own == ["By mcmc: z_sys includes", "By npe: z_sys includes"]
 
 
 @pytest.mark.parametrize("instrument", lasd.INSTRUMENTS)

@@ -64,14 +64,8 @@ class Ranking:
         for m in summary["models"]:
             evidence = f"{m['log_evidence']:.1f} ± {m['log_evidence_error']:.2f}"
             numbers = f"{m['probability']:.3f}", f"{m['chi2_red']:.2f}", rounded(m["z_sys"])[0]
-            rows.append(
-                (
-                    m["model"],
-                    evidence,
-                    *numbers,
-                    " ".join({"poor_fit", "unconverged"} & set(m["flags"])),
-                )
-            )
+            doubts = " ".join(flag for flag in ("poor_fit", "unconverged") if flag in m["flags"])
+            rows.append((m["model"], evidence, *numbers, doubts))
         about = "Probabilities take these models as equally likely. For the best:"
         return "\n".join([*format_rows(rows, "<>>>><"), "", about, *format_remarks(summary)])
 
