@@ -13,7 +13,7 @@ from astropy.table import QTable, Table
 import lyakit
 from lyakit import LyakitError
 from lyakit.inference.escape import Balmer
-from lyakit.studies.sources import open_source
+from lyakit.studies.catalogues import open_source
 from lyakit.survey.simulations import read_simulation
 
 C = lyakit.SPEED_OF_LIGHT

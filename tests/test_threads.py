@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 import lyakit
-from lyakit._support import storage
+from lyakit._support import netcdf_locks, storage
 
 axes = {"width": [1.0, 2.0], "wavelength": np.linspace(-5, 5, 50)}
 grid = xr.Dataset({"flux": (list(axes), np.ones((2, 50)))}, axes)
@@ -19,7 +19,7 @@ grid = xr.Dataset({"flux": (list(axes), np.ones((2, 50)))}, axes)
 def work(number):
     path = f"{number}.nc"
     storage.save(grid * (number + 1), path, "grid", {})
-    with storage.open_netcdf(path) as lazy, pickle.loads(pickle.dumps(lazy)) as copy:
+    with netcdf_locks.open_netcdf(path) as lazy, pickle.loads(pickle.dumps(lazy)) as copy:
         assert lazy["flux"][1, 3] == copy["flux"][0, 0] == number + 1
     assert lyakit.load_geometry("tabulated", grid=path).offsets.size == 50
     return float(storage.load(path, "grid")[0]["flux"].mean())

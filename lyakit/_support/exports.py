@@ -1,17 +1,23 @@
 """A result for a paper and a notebook: as LaTeX, HTML, an astropy table, or for ArviZ."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
+from warnings import catch_warnings
 
 import numpy as np
 import xarray as xr
 
 from lyakit._support import latex
 from lyakit._support.errors import LyakitError
-from lyakit._support.summary import format_heading, format_remarks, shown_entries, table_rows
+from lyakit._support.summary import (
+    format_heading,
+    format_remarks,
+    format_summary,
+    shown_entries,
+    table_rows,
+)
 from lyakit._support.symbols import limited
 
 if TYPE_CHECKING:
@@ -23,8 +29,17 @@ KEYS = "p16", "p50", "p84", "constraint", "limit"
 class Exportable(ABC):
     """What any result with a `to_dict()` can be turned into."""
 
+    warnings: dict[str, str]
+
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
+
+    @property
+    def flags(self) -> list[str]:
+        return list(self.warnings)
+
+    def __repr__(self) -> str:
+        return format_summary(self.to_dict())
 
     def to_table(self) -> "QTable":
         """One row, with a batch's columns and astropy's units. `vstack` joins many."""
@@ -86,7 +101,7 @@ def as_table(
         values, attrs = np.asarray(given), about.get(name, {})
         stated = values.dtype.kind == "f" and attrs.get("units")
         # Its objection to "erg/s/cm2" is one of style.
-        with warnings.catch_warnings(action="ignore"):
+        with catch_warnings(action="ignore"):
             unit = Unit(stated, parse_strict="silent") if stated else None
         table[name] = Column(
             values.astype(str) if values.dtype == object else values,

@@ -5,13 +5,9 @@ import json
 import os
 import re
 import secrets
-import sys
-import tempfile
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,6 +16,7 @@ import xarray as xr
 
 import lyakit
 from lyakit._support.errors import LyakitError
+from lyakit._support.netcdf_locks import NETCDF_LOCK, blaming_locks, open_netcdf
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Migration: TypeAlias = Callable[[xr.Dataset, dict[str, Any]], tuple[xr.Dataset, dict[str, Any]]]
@@ -33,73 +30,6 @@ TEXT_HEADINGS = {
     "stack": rb"name,status,z,scale,stack,",
 }
 """How each kind of text that lyakit writes begins."""
-
-# Many clusters' file systems have no locks, and files that are renamed into place need none.
-# HDF5 reads this once, as it starts.
-os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
-
-
-class _Lock:
-    """Re-entrant. It pickles by name, as part of any dataset that is still to be read."""
-
-    def __init__(self) -> None:
-        lock = threading.RLock()
-        self.acquire, self.release = lock.acquire, lock.release
-
-    def __enter__(self) -> None:
-        self.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
-
-    def __reduce__(self) -> str:
-        return "NETCDF_LOCK"
-
-
-NETCDF_LOCK = _Lock()
-"""Hold it around every use of the netCDF library, which crashes if two threads enter it."""
-
-
-def open_netcdf(path: PathLike) -> xr.Dataset:
-    """A dataset that is read as it is needed, from any thread. Close it after use."""
-    path = Path(path).expanduser().absolute()
-    with NETCDF_LOCK, _blaming_locks(path.parent):
-        store = xr.backends.NetCDF4DataStore.open(str(path), lock=NETCDF_LOCK)
-        dataset = xr.open_dataset(store, cache=False)
-    dataset.set_close(partial(_close, store))
-    return dataset
-
-
-def _close(store: xr.backends.NetCDF4DataStore) -> None:
-    with NETCDF_LOCK:
-        store.close()
-
-
-def has_locks(folder: Path) -> bool:
-    """False where the file system is known to lack them, as NFS and Lustre may."""
-    if sys.platform != "win32":
-        import fcntl
-
-        with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                return False
-    return True
-
-
-@contextmanager
-def _blaming_locks(folder: Path) -> Iterator[None]:
-    """HDF5 that started before lyakit did wants locks, and misnames the fault if it gets none."""
-    try:
-        yield
-    except OSError as error:
-        if (isinstance(error, PermissionError) or (error.errno or 0) < 0) and not has_locks(folder):
-            raise LyakitError(
-                f"Cannot use a netCDF file in {folder} ({error.strerror}). That file system has no "
-                "locks: set HDF5_USE_FILE_LOCKING=FALSE before Python starts."
-            ) from error
-        raise
 
 
 def versions() -> dict[str, str]:
@@ -208,7 +138,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     path = check_writable(path).resolve()
     temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
     try:
-        with _blaming_locks(path.parent):
+        with blaming_locks(path.parent):
             yield temporary
         temporary.replace(path)
     except (OSError, RuntimeError) as error:  # netCDF reports a full disk as a RuntimeError.

@@ -119,12 +119,11 @@ class Reading:
         self, files: list[tuple[Path, dict[str, Any]]], z: float | None
     ) -> "list[xr.Dataset]":
         """Each file comes with options of its own, as `file_and_options` gives them."""
-        from lyakit.spectra.resolution import LINE_SPREAD
+        from lyakit.spectra.resolution import overridden
 
         spectra = []
         for at, (file, own) in enumerate(files):
-            unset = dict.fromkeys(LINE_SPREAD if own.keys() & LINE_SPREAD else ())
-            given = self.read_options(at, len(files)) | unset | own
+            given = overridden(self.read_options(at, len(files)), own)
             spectra.append(lyakit.read_spectrum(file, z=z, **given))
         return spectra
 

@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import uniform_filter1d
 
-from lyakit._support.arrays import Array, Values, ks_distance, pick
+from lyakit._support.arrays import Array, Values, ks_distance
 from lyakit.inference.covariance import LINE_REACH
 from lyakit.inference.likelihood import Likelihood, Solution, is_subtracted
 from lyakit.inference.prediction import predict
+from lyakit.measuring.peaks import vertex
 from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.spectra.doubts import OPAQUE_FOREST
 from lyakit.spectra.windows import LineWindows
@@ -276,6 +277,4 @@ def _shape_error(lines: LineWindows, residuals: Array, excess: Array) -> Array:
 def _peak(lines: LineWindows, flux: Array) -> Array:
     """The top of a parabola through the brightest pixel and its neighbours."""
     top = np.clip(np.where(lines.inside, flux, -np.inf).argmax(axis=1), 1, flux.shape[1] - 2)
-    before, height, after = (pick(flux, top + step) for step in (-1, 0, 1))
-    bend = 2 * height - before - after
-    return lines.at(top + np.clip((after - before) / np.where(bend > 0, 2 * bend, np.inf), -1, 1))
+    return lines.at(vertex(flux, top))

@@ -8,13 +8,13 @@ from lyakit._support.arrays import Array
 from lyakit.inference import flags
 from lyakit.inference.assessment import Assessment
 from lyakit.inference.constraints import MEASURED, PRIOR
-from lyakit.inference.observed import DETECTED, spread
+from lyakit.inference.observed import DETECTED, gaussian_samples
 from lyakit.inference.results import Quantity, Remarks, thinned
 from lyakit.inference.sampling import Fits
 from lyakit.spectra.windows import LineWindows
 
 FIRST_STREAM = 20
-"""Of `spread`; those below belong to other quantities."""
+"""Of `gaussian_samples`; those below belong to other quantities."""
 
 
 def flux_scales(fits: Fits, count: int) -> dict[str, Quantity]:
@@ -25,7 +25,8 @@ def flux_scales(fits: Fits, count: int) -> dict[str, Quantity]:
     for number, line, assessment in each:
         snr = _signal_to_noise(line, assessment)
         # Each model's amplitude is solved for, and has an error of its own.
-        by_noise = spread(np.ones(1), 1 / np.maximum(snr, 1), count, FIRST_STREAM + number)
+        error = 1 / np.maximum(snr, 1)
+        by_noise = gaussian_samples(np.ones(1), error, count, FIRST_STREAM + number)
         amplitudes[number] = thinned(assessment.solution.amplitude, count) * by_noise
         is_seen[number] = snr[0] > DETECTED
     first, *others = sorted(amplitudes)

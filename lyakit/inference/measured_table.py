@@ -10,7 +10,7 @@ from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.symbols import limited
 from lyakit.inference.constraints import LOWER_LIMIT, MEASURED, UPPER_LIMIT
 from lyakit.inference.escape import Balmer, escape_fraction
-from lyakit.inference.observed import DETECTED, NEAREST, in_cgs, spread, stated_unit
+from lyakit.inference.observed import DETECTED, NEAREST, gaussian_samples, in_cgs, stated_unit
 from lyakit.inference.results import Quantity, Remarks, thinned
 from lyakit.measuring import leakage
 from lyakit.measuring.measurements import PRINCIPAL, QUANTITIES
@@ -62,7 +62,7 @@ class MeasuredTable:
 
     def add_continuum(self, seen: Observation, continuum: str) -> None:
         level, ew = seen.profiles.continuum, self.rows["ew"]
-        self.add("continuum", spread(level.level, level.error, SAMPLES, 2))
+        self.add("continuum", gaussian_samples(level.level, level.error, SAMPLES, 2))
         lowest, is_faint = ew.percentiles[:, 0], ew.constraint == LOWER_LIMIT
         is_gone = np.full(len(lowest), continuum == "subtracted")
         if continuum == "auto":

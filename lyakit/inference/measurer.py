@@ -10,7 +10,7 @@ from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError
 from lyakit.inference.escape import Balmer
 from lyakit.inference.measured_table import SAMPLES, MeasuredTable
-from lyakit.inference.observed import flag_short, observed, spread
+from lyakit.inference.observed import flag_short, gaussian_samples, observed
 from lyakit.inference.results import Quantity, Remarks
 from lyakit.measuring.observation import Observation, observe
 from lyakit.measuring.peaks import with_blue_peaks
@@ -60,7 +60,7 @@ class Measurer(Ranges):
         if not lines.is_forced.all():
             peaks, *blue = with_blue_peaks(seen.profiles, seen.peaks)
             seen = seen._replace(peaks=peaks)
-            table.add_peaks(seen, spread(blue[0], blue[1], SAMPLES, 11), z_sys)
+            table.add_peaks(seen, gaussian_samples(blue[0], blue[1], SAMPLES, 11), z_sys)
             table.add_shape(seen, z, is_known, seeds, self.skewed)
             table.widen_velocities(velocity(1 + z[:, None], 1 + z_sys))
             table.add_leakage(lines)

@@ -18,7 +18,7 @@ from lyakit.measuring.measurements import Measurement, shown_pixels
 from lyakit.model.priors import Gaussian
 from lyakit.spectra.finder import find_line
 from lyakit.spectra.many import Spectra
-from lyakit.spectra.spectrum import columns_of
+from lyakit.spectra.members import Member
 
 MOST_RESAMPLES = 200
 
@@ -73,9 +73,8 @@ def measurement_of(analysis: Analysis, seed: int, row: int = 0) -> Measurement:
 
 def _widen_by_bootstrap(found: Measurement, plan: FitPlan, stack: xr.Dataset, z: Array) -> None:
     """Galaxies differ in all of a line's pixels at once, which the stack's errors cannot say."""
-    wavelength, _, error = columns_of(stack)
+    wavelength, _, error, fwhm = Member.of(stack).spectra
     flux = stack["bootstrap"].transpose(..., "wavelength").values[:MOST_RESAMPLES]
-    fwhm = stack["fwhm"].values if "fwhm" in stack else np.nan
     spectra = Spectra(*np.broadcast_arrays(wavelength, flux, error, fwhm))
     analyses = analyse_spectra(plan, spectra, np.repeat(z, len(flux)), stack, lambda _: found.seed)
     tables = [analysis.results.quantities for analysis in analyses]

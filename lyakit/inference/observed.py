@@ -33,7 +33,7 @@ def observed(seen: Observation, z_sys: Array, subtracted: Array, count: int) -> 
     """
     lines, level = seen.profiles.lines, seen.profiles.continuum
     z_sys = thinned(z_sys, count)
-    flux, z = spread(seen.flux.flux, seen.flux.error, count, 1), median(z_sys)
+    flux, z = gaussian_samples(seen.flux.flux, seen.flux.error, count, 1), median(z_sys)
     # A continuum that is too high leaves too little flux.
     share = np.minimum(seen.flux.per_continuum * level.error / seen.flux.error, 1)[:, None]
     normal = np.sqrt(1 - share**2) * _normal(count, 2) - share * _normal(count, 1)
@@ -55,7 +55,7 @@ def observed(seen: Observation, z_sys: Array, subtracted: Array, count: int) -> 
         found["luminosity"] = Quantity.of(flux * area[:, None], about)
     about = {"units": "Angstrom", "long_name": "rest-frame equivalent width"}
     found["ew"] = Quantity.of(ew, about, constraint)
-    offset = velocity(spread(seen.red, seen.red_error, count, 10), LYA * (1 + z_sys))
+    offset = velocity(gaussian_samples(seen.red, seen.red_error, count, 10), LYA * (1 + z_sys))
     about = {"units": "km/s", "long_name": "red, or only, peak, from systemic"}
     return found | {"v_red": Quantity.of(offset, about)}
 
@@ -84,8 +84,8 @@ def rough_ew(seen: Observation, subtracted: Array) -> Array:
     return np.where(subtracted, np.nan, seen.flux.flux / continuum / (1 + lines.z))
 
 
-def spread(value: Array, error: Array, count: int, stream: int) -> Array:
-    """Gaussian samples, (n, count). Those of different streams are independent."""
+def gaussian_samples(value: Array, error: Array, count: int, stream: int) -> Array:
+    """Shape (n, count). Those of different streams are independent."""
     return np.asarray(value[:, None] + error[:, None] * _normal(count, stream))
 
 

@@ -64,10 +64,6 @@ class FitResult(Exportable):
         return [every[number] for number in sorted(every)]
 
     @property
-    def flags(self) -> list[str]:
-        return list(self.warnings)
-
-    @property
     def priors(self) -> dict[str, Prior]:
         """Those of the fit, rebuilt from its provenance."""
         return {name: rebuild_prior(prior) for name, prior in self.provenance["priors"].items()}
@@ -115,9 +111,6 @@ class FitResult(Exportable):
     def _metadata(self) -> dict[str, Any]:
         named = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "other_spectra"}
         return {k: _plain(v) for k, v in named.items() if not isinstance(v, xr.Dataset)}
-
-    def __repr__(self) -> str:
-        return self.table()
 
 
 def load_result(path: storage.PathLike) -> FitResult:

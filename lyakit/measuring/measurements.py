@@ -8,7 +8,7 @@ import xarray as xr
 
 from lyakit._support.exports import Exportable, as_inference_data
 from lyakit._support.storage import PathLike
-from lyakit._support.summary import format_summary, percentiles
+from lyakit._support.summary import percentiles
 from lyakit.measuring.observation import Observation
 from lyakit.measuring.skewed import best_curve
 
@@ -76,10 +76,6 @@ class Measurement(Exportable):
     notes: list[str]
     seed: int
 
-    @property
-    def flags(self) -> list[str]:
-        return list(self.warnings)
-
     def to_dict(self) -> dict[str, Any]:
         parameters = {str(name): percentiles(self.samples[name]) for name in self.samples}
         about = {"z": self.z, "seed": self.seed, "warnings": self.warnings, "notes": self.notes}
@@ -94,9 +90,6 @@ class Measurement(Exportable):
         from lyakit.plots.measurement import plot_measurement
 
         return plot_measurement(self, path, title)
-
-    def __repr__(self) -> str:
-        return format_summary(self.to_dict())
 
 
 def shown_pixels(seen: Observation, row: int, samples: xr.Dataset) -> xr.Dataset:

@@ -70,11 +70,8 @@ def plot_fit(result: FitResult, path: PathLike | None, title: str) -> Figure:
 
 def _draw_spectrum(top: Axes, bottom: Axes, spectrum: xr.Dataset) -> None:
     scale, label = flux_scale(spectrum)
-    # Results of earlier versions have only the stated errors.
-    noise = "noise" if "noise" in spectrum else "error"
-    flux, error, model, low, high = (
-        spectrum[name].values / scale for name in ("flux", noise, "model", "model_p16", "model_p84")
-    )
+    names = "flux", "noise", "model", "model_p16", "model_p84"
+    flux, error, model, low, high = (spectrum[name].values / scale for name in names)
     x, data = steps(spectrum, flux)
     top.plot(x, data, color=DATA, linewidth=0.7, label="Data")
     top.plot(*steps(spectrum, error), color="0.65", linewidth=0.7, label="Noise")

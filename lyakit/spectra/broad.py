@@ -9,6 +9,7 @@ from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.interfaces.window import UNRESOLVED, Contents, Window
 from lyakit.spectra import artefacts, masking
 from lyakit.spectra.break_search import Cells
+from lyakit.spectra.candidates import not_covered
 from lyakit.spectra.cleaning import MIN_PIXELS
 from lyakit.spectra.doubts import NOISE_ESTIMATED
 from lyakit.spectra.finder import find_lines
@@ -101,12 +102,7 @@ class Broad:
         return find_lines(spectra, np.array([z]), origin, *self._masking).windows
 
     def why_not_covered(self, z: float) -> NoLineError:
-        first, last = self._wavelength[self._good][[0, -1]]
-        where = "in a gap of" if first < LYA * (1 + z) < last else "outside"
-        return NoLineError(
-            f"At z = {z:g} Lyα is at {LYA * (1 + z):.1f} Å, {where} the spectrum's range of "
-            f"{first:.1f} to {last:.1f} Å. Check the redshift."
-        )
+        return not_covered(self._wavelength[self._good], LYA * (1 + z))
 
     def cells(self, low: float, high: float, z: float | None = None) -> Cells:
         """Between these observed Å, as blurred at Lyα for this `z`, or else at the blue end."""
@@ -163,9 +159,7 @@ class Broad:
         )
         notes = self._notes_on(wavelength, z, lines, strays)
         notes += [artefacts.note_on_spikes(x)] if (x := wavelength[spikes[0, inner]]).size else []
-        notes += [
-            text.replace("stated", "estimated") if is_guessed else text for text in noise.notes()
-        ]
+        notes += noise.notes(np.array([is_guessed]))
         peak = abs(wavelength - LYA * (1 + z)).argmin(0, keepdims=True)
         return LineWindows(
             wavelength[None],

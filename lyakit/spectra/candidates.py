@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lyakit._support.arrays import Array, groups_of, median
-from lyakit._support.constants import SPEED_OF_LIGHT
+from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.spectra import artefacts
 from lyakit.spectra.grids import Gridded
@@ -20,6 +20,18 @@ STEPS_AN_OCTAVE = 3
 
 class NoEmissionError(NoLineError):
     """The spectrum may well cover Lyα, but shows no emission there."""
+
+
+def not_covered(wavelength: Array, expected: float) -> NoLineError:
+    """For a spectrum whose good pixels, at these Å, all lie far from the `expected` Å of Lyα."""
+    first, last = wavelength[[0, -1]]
+    where = "in a gap of" if first < expected < last else "outside"
+    in_nm = first < expected / 10 < last
+    remedy = "If these are nm, say so with --unit nm." if in_nm else "Check the redshift."
+    return NoLineError(
+        f"At z = {expected / LYA - 1:g} Lyα is at {expected:.1f} Å, {where} the spectrum's "
+        f"range of {first:.1f} to {last:.1f} Å. {remedy}"
+    )
 
 
 def by_pixel_size(steps: Array) -> Iterator[tuple[Array, float]]:

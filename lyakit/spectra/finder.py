@@ -13,7 +13,13 @@ from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra import artefacts
-from lyakit.spectra.candidates import NoEmissionError, all_lines, by_pixel_size, clear_line
+from lyakit.spectra.candidates import (
+    NoEmissionError,
+    all_lines,
+    by_pixel_size,
+    clear_line,
+    not_covered,
+)
 from lyakit.spectra.cleaning import MIN_PIXELS
 from lyakit.spectra.doubts import NOISE_ESTIMATED, doubts_about
 from lyakit.spectra.grids import Gridded, on_grids
@@ -284,10 +290,7 @@ class _Finder:
             near.wavelength, near.flux, np.where(near.error < np.inf, error, np.inf)
         )
         masked = notes_on(self.mask)
-        on_noises = [
-            text.replace("stated", "estimated") if guessed else text
-            for text, guessed in zip(noise.notes(), near.noise_estimated.tolist(), strict=True)
-        ]
+        on_noises = noise.notes(near.noise_estimated)
         notes = [
             [*self.shared_notes, *masked, *self.notes.get(index, ()), on_noise]
             for index, on_noise in zip(near.index.tolist(), on_noises, strict=True)
@@ -326,14 +329,7 @@ class _Finder:
         expected, reach = some.expected[row], some.reach[row]
         wavelength = some.given.wavelength[row, some.given.error[row] < np.inf]
         if abs(velocity(wavelength, expected)).min() > reach:
-            first, last = wavelength[[0, -1]]
-            where = "in a gap of" if first < expected < last else "outside"
-            in_nm = first < expected / 10 < last
-            remedy = "If these are nm, say so with --unit nm." if in_nm else "Check the redshift."
-            return NoLineError(
-                f"At z = {expected / LYA - 1:g} Lyα is at {expected:.1f} Å, {where} the spectrum's "
-                f"range of {first:.1f} to {last:.1f} Å. {remedy}"
-            )
+            return not_covered(wavelength, expected)
         notes = self.notes.get(int(some.near.index[row]), [])
         masked = " and ".join(name for name in artefacts.AIRGLOW if f"Masked {name}." in notes)
         hint = f", once {masked} is masked (--keep-airglow keeps it)" if masked else ""

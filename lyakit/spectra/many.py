@@ -31,9 +31,6 @@ class Spectra(NamedTuple):
     error: Array
     fwhm: Array
 
-    def one(self, row: int) -> tuple[Array, Array, Array, Array]:
-        return self.wavelength[row], self.flux[row], self.error[row], self.fwhm[row]
-
 
 class SpectrumSet:
     """A dataset whose flux has dimensions beyond its pixels.

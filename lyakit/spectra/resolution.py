@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from lyakit._support.arrays import Array, column
+from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit._support.storage import PathLike
 from lyakit.model.parameters import Parameter
@@ -34,6 +34,13 @@ def check_line_spread(options: Mapping[str, Any]) -> list[str]:
     for name in checks.keys() & given:
         checks[name](options[name])
     return given
+
+
+def overridden(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for all files, with one file's `own` in their place. Its way of stating the
+    line-spread function displaces any other."""
+    unset = dict.fromkeys(LINE_SPREAD if own.keys() & LINE_SPREAD else ())
+    return {**shared, **unset, **own}
 
 
 def given_fwhm(wavelength: Array, options: Mapping[str, Any]) -> tuple[Array, list[str]]:
@@ -103,8 +110,3 @@ def why_unknown(notes: Sequence[str], wavelength: float) -> str:
         "read_spectrum or make_spectrum; in a catalogue, as a column). "
         + " ".join(note for note in notes if "header" in note)
     ).rstrip()
-
-
-def fwhm_at(spectrum: xr.Dataset, wavelength: float) -> float:
-    """The line-spread function's width in observed Å."""
-    return float(np.interp(wavelength, column(spectrum, "wavelength"), column(spectrum, "fwhm")))

@@ -12,6 +12,7 @@ import xarray as xr
 from lyakit._support import storage
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
+from lyakit._support.netcdf_locks import NETCDF_LOCK, open_netcdf
 from lyakit._support.spreadsheet import write_csv
 from lyakit.inference import migrations
 from lyakit.model.priors import Prior, rebuild_prior
@@ -51,7 +52,7 @@ def write_results(journal: Journal, source: Source, folder: Path, about: Mapping
 
     with (
         storage.replacing(folder / SAMPLES) as path,
-        storage.NETCDF_LOCK,
+        NETCDF_LOCK,
         netCDF4.Dataset(path, "w") as file,
     ):
         file.setncatts(storage.header("batch", about))
@@ -69,6 +70,12 @@ def open_batch(folder: storage.PathLike) -> xr.Dataset:
     return storage.open_lazily(path / SAMPLES if path.is_dir() else path, "batch", migrations.BATCH)
 
 
+def columns_by_row(results: xr.Dataset) -> list[str]:
+    """Those of an open batch that have one value a row, less what only `read_priors` needs."""
+    names = (str(name) for name, column in results.items() if column.dims == ("spectrum",))
+    return [name for name in names if name not in ("prior_set", "prior_on_z")]
+
+
 def read_priors(folder: storage.PathLike, row: int) -> dict[str, Prior]:
     """The priors with which `batch` fitted a row, counted from 0, of the results in `folder`."""
     import netCDF4
@@ -76,7 +83,7 @@ def read_priors(folder: storage.PathLike, row: int) -> dict[str, Prior]:
     path = Path(folder).expanduser() / SAMPLES
     if storage.kind_of(path) != "batch":
         raise LyakitError(f"{folder} holds no {SAMPLES} from `lyakit batch`.")
-    with storage.NETCDF_LOCK, netCDF4.Dataset(path) as file:
+    with NETCDF_LOCK, netCDF4.Dataset(path) as file:
         if not 0 <= row < (count := len(file.dimensions["spectrum"])):
             raise LyakitError(f"There is no row {row}: they run from 0 to {count - 1}.")
         if "prior_set" not in file.variables or (number := int(file["prior_set"][row])) < 0:
@@ -98,7 +105,7 @@ def write_for_papers(folder: Path, count: int, plot: str) -> None:
     if count > report.MOST_ROWS and not pictures:  # Opening a long file reads all its text.
         (folder / LATEX).unlink(missing_ok=True)
         return
-    with storage.open_netcdf(folder / SAMPLES) as results:
+    with open_netcdf(folder / SAMPLES) as results:
         names = report.shown_quantities(results)
         if names and count <= report.MOST_ROWS:
             report.write_latex(results, folder / LATEX)

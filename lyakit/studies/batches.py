@@ -1,6 +1,5 @@
 """`lyakit.batch`: fit a whole catalogue, resumably."""
 
-import inspect
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -26,11 +25,10 @@ from lyakit.inference.measuring import measurement_of
 from lyakit.interfaces.fitter import Fitter
 from lyakit.model.parameters import REDSHIFT, Parameter
 from lyakit.model.priors import Prior
-from lyakit.spectra.files import read_spectrum
-from lyakit.spectra.resolution import check_line_spread
 from lyakit.spectra.units import AIR_WOULD_ADD
 from lyakit.studies import batch_files, journal
 from lyakit.studies.blocks import Block
+from lyakit.studies.catalogues import AnyCatalogue, open_source, take_reading
 from lyakit.studies.galaxies import by_galaxy
 from lyakit.studies.identity import identity_of
 from lyakit.studies.journal import Journal
@@ -38,12 +36,11 @@ from lyakit.studies.methods import ready_plan
 from lyakit.studies.records import Record, failure, records_of
 from lyakit.studies.resuming import Resumption, plot_name, results_folder
 from lyakit.studies.running import Run
-from lyakit.studies.sources import AnyCatalogue, Source, open_source
+from lyakit.studies.sources import Source
 
 if TYPE_CHECKING:
     from astropy.table import QTable
 
-READING = inspect.signature(read_spectrum).parameters.keys() - {"path", "z"}
 SAMPLES = Parameter("samples", 1, 100_000)
 CRASHED = "The worker died twice on this spectrum: a damaged file, or too little memory."
 STORED_PER_CHECKED, ESTIMATOR_SAMPLES, MEASURED_SAMPLES = 4, 200, 50
@@ -74,8 +71,7 @@ class BatchResult:
     def to_table(self) -> "QTable":
         """The columns of `results.nc` that have one value a row, with astropy's units."""
         with self.open() as results:
-            columns = {str(n): x for n, x in results.items() if x.dims == ("spectrum",)}
-            columns = {n: x for n, x in columns.items() if n not in ("prior_set", "prior_on_z")}
+            columns = {name: results[name] for name in batch_files.columns_by_row(results)}
             return as_table(columns, {n: x.attrs for n, x in columns.items()}, {"seed": self.seed})
 
     def priors(self, row: int) -> dict[str, Prior]:
@@ -136,10 +132,8 @@ def batch(
         config, settings: as for `fit`, but the `method` may also be a redshift estimator, or
             "measure" with its options; and the options of `read_spectrum`.
     """
-    reading = {name: settings.pop(name) for name in sorted(READING & settings.keys())}
-    reading = {name: value for name, value in reading.items() if value not in (None, {})}
+    reading = take_reading(settings)
     reading |= {"lsf": Path(reading["lsf"]).expanduser().absolute()} if "lsf" in reading else {}
-    check_line_spread(reading)
     plan = ready_plan(FitConfig.of(config, **settings))
     method, config = plan.method, plan.config
     if plots and not isinstance(method, Fitter | Measurer):

@@ -20,8 +20,9 @@ from lyakit.inference.plan import Known
 from lyakit.model.priors import Fixed, Gaussian
 from lyakit.spectra.files import read_spectrum
 from lyakit.spectra.many import Spectra
+from lyakit.spectra.members import Member
 from lyakit.spectra.resolution import LINE_SPREAD, with_resolution
-from lyakit.spectra.spectrum import columns_of, notes_of, with_notes
+from lyakit.spectra.spectrum import notes_of, with_notes
 from lyakit.studies.columns import BALMER
 
 
@@ -158,8 +159,7 @@ class FileBlock(Block):
         for row in rows.tolist():
             try:
                 spectrum = self._read(row, None if isnan(z[row]) else float(z[row]))
-                fwhm = spectrum.variables["fwhm"].values if "fwhm" in spectrum else np.nan
-                arrays = np.broadcast_arrays(*columns_of(spectrum), fwhm)
+                arrays = Member.of(spectrum).spectra
             except Exception as error:
                 failures[row] = error
                 continue
@@ -168,7 +168,7 @@ class FileBlock(Block):
         kinds = (_kind(one) if together and "lsf" not in one else row for row, *_, one in read)
         for group in groups_of(kinds):
             places, columns, guesses, spectra = zip(*(read[at] for at in group), strict=True)
-            stacked = Spectra(*np.stack(columns, axis=1, dtype=float))
+            stacked = Spectra(*np.concatenate(columns, axis=1))
             yield Stack(np.array(places), stacked, np.array(guesses), spectra[0])
 
     def _read(self, row: int, z: float | None) -> xr.Dataset:

@@ -18,8 +18,8 @@ from lyakit.model.quality import Quality
 from lyakit.reports.folders import study_folder
 from lyakit.spectra.resolution import check_line_spread
 from lyakit.studies import scores
+from lyakit.studies.catalogues import open_source
 from lyakit.studies.mocks import Galaxies, MockCatalogue
-from lyakit.studies.sources import open_source
 from lyakit.studies.trials import Study
 
 

@@ -21,8 +21,8 @@ from lyakit.spectra.finder import find_lines
 from lyakit.spectra.readers.catalogue import plain_name
 from lyakit.spectra.windows import LineWindows
 from lyakit.studies.blocks import Block
+from lyakit.studies.catalogues import AnyCatalogue, open_source
 from lyakit.studies.comparisons import Reading
-from lyakit.studies.sources import AnyCatalogue, open_source
 
 FARTHEST = 3000.0
 """km/s from a line's peak beyond which a known redshift is taken for a mistake."""

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from lyakit._support import storage
+from lyakit._support import netcdf_locks
 from lyakit._support.errors import LyakitError
 from lyakit.studies.records import Record
 
@@ -104,7 +104,7 @@ class Journal:
 
 @contextmanager
 def open_journal(folder: Path) -> Iterator[Journal]:
-    path, has_locks = folder / FILE, storage.has_locks(folder)
+    path, has_locks = folder / FILE, netcdf_locks.has_locks(folder)
     address = f"{path.absolute().as_uri()}?nolock={int(not has_locks)}"
     try:
         with (

@@ -19,6 +19,7 @@ from lyakit.inference.observed import DETECTED
 from lyakit.inference.plan import Known
 from lyakit.model.priors import Fixed, Prior, rebuild_prior
 from lyakit.spectra.readers.catalogue import plain_name
+from lyakit.studies.batch_files import columns_by_row
 from lyakit.studies.records import PERCENTILES
 
 FEWEST_GALAXIES, FEWEST_SAMPLES, STAND_INS = 2, 16, 64
@@ -107,9 +108,7 @@ def column_of(batch: xr.Dataset, name: str) -> tuple[Array, str]:
     """A column of the catalogue, or else of the results, and its unit. A quantity gives its median.
 
     Text that is all numbers becomes numbers."""
-    columns = [str(n) for n, x in batch.items() if x.dims == ("spectrum",)]
-    columns = [n for n in columns if n not in ("prior_set", "prior_on_z")]
-    wanted = plain_name(name)
+    columns, wanted = columns_by_row(batch), plain_name(name)
     for candidate in (f"input_{name}", name, f"{name}_p50", f"input_{wanted}", wanted):
         found = [n for n in columns if n == candidate]
         if found := found or [n for n in columns if plain_name(n) == candidate]:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from lyakit._support import storage
 from lyakit._support.exports import KEYS, Exportable, as_table
-from lyakit._support.summary import format_summary, percentiles
+from lyakit._support.summary import percentiles
 
 if TYPE_CHECKING:
     from astropy.table import QTable
@@ -51,10 +51,6 @@ class Population(Exportable):
     notes: list[str]
     diagnostics: dict[str, Any]
     provenance: dict[str, Any]
-
-    @property
-    def flags(self) -> list[str]:
-        return list(self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """All but the samples, in types that JSON can hold. `parameters` has `mean` and `spread`,
@@ -117,6 +113,3 @@ class Population(Exportable):
     def _metadata(self) -> dict[str, Any]:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: x for name, x in named.items() if not isinstance(x, xr.Dataset)}
-
-    def __repr__(self) -> str:
-        return format_summary(self.to_dict())

@@ -1,44 +1,32 @@
 """Where many real spectra come from: a table of files or spectra, or one netCDF file."""
 
 import json
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from lyakit._support import storage
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError, unknown_name
-from lyakit.inference.config import FitConfig
 from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra.many import Spectra, SpectrumSet
-from lyakit.spectra.readers import naming, open_if_netcdf
 from lyakit.spectra.readers.catalogue import (
     Catalogue,
-    as_catalogue,
     heading_for,
     plain_name,
-    read_catalogue,
     units_of,
 )
-from lyakit.spectra.resolution import LINE_SPREAD
-from lyakit.spectra.spectrum import make_spectrum
+from lyakit.spectra.resolution import overridden
 from lyakit.studies import columns
 from lyakit.studies.blocks import ArrayBlock, Block, FileBlock
-from lyakit.studies.columns import AS_TEXT, BALMER_COLUMNS, FILE, GUESS, NAME, REDSHIFTS, WIDTHS
+from lyakit.studies.columns import AS_TEXT, BALMER_COLUMNS, FILE, NAME, REDSHIFTS, WIDTHS
 
 FILES_AT_ONCE = 64
-AnyCatalogue: TypeAlias = storage.PathLike | xr.Dataset | pd.DataFrame | Iterable[Any]
-"""A catalogue: its file; a Dataset, a DataFrame or an astropy Table; or a list of paths, of spectra
-or of rows as dictionaries."""
 
 
 class Source(ABC):
@@ -196,8 +184,7 @@ class Files(Source):
         widths = {name: float(self.cells[name][row]) for name in WIDTHS if name in self.cells}
         own |= {name: width for name, width in widths.items() if np.isfinite(width)}
         own |= {"frame": own["frame"].lower()} if "frame" in own else {}
-        unset = dict.fromkeys(LINE_SPREAD if own.keys() & LINE_SPREAD else ())
-        return {**self._reading, **unset, **own}
+        return overridden(self._reading, own)
 
     def identities(self) -> Sequence[str]:
         pairs = zip(self._given, self._files, strict=True)
@@ -279,77 +266,3 @@ def _redshift_faults(guess: Array, known: Array, error: Array) -> dict[int, str]
     for row in np.flatnonzero(np.isinf(known) | ~np.isnan(known) & (error < 0)).tolist():
         faults[row] = f"A z_prior of {known[row]:g} cannot have a z_prior_error of {error[row]:g}."
     return faults
-
-
-@contextmanager
-def open_source(
-    catalogue: AnyCatalogue,
-    reading: Mapping[str, Any],
-    z: float | None = None,
-    configs: Iterable[FitConfig] = (),
-) -> Iterator[Source]:
-    """`reading` and `z` apply to each spectrum that has none of its own.
-
-    The `configs` are checked against the columns that would take the place of their settings.
-    """
-    with ExitStack() as files:
-        if isinstance(catalogue, str | os.PathLike):
-            source = _from_file(Path(catalogue).expanduser(), reading, z, files)
-        else:
-            source = _from_memory(catalogue, reading, z)
-        if not len(source):
-            raise LyakitError("The catalogue has no rows.")
-        given = {**reading, "z": z}
-        for config in configs:
-            given |= {n: x for n in columns.BALMER if (x := getattr(config, n)) is not None}
-            given |= {"prior": True} if config.priors.keys() & {"z", "z_sys"} else {}
-        source.advice += columns.overruled(given, source.cells, source.headings)
-        yield source
-
-
-def _from_file(path: Path, reading: Mapping[str, Any], z: float | None, files: ExitStack) -> Source:
-    source: Source
-    if (dataset := open_if_netcdf(path)) is not None:
-        with naming(path):
-            source = Rows(files.enter_context(dataset), reading, z)
-    else:
-        table = read_catalogue(path, (*FILE, *NAME, *GUESS, *LINE_SPREAD))
-        with naming(path):
-            source = Files(table, path.absolute().parent, reading, z)
-    source.path = str(path.resolve())
-    return source
-
-
-def _from_memory(catalogue: Any, reading: Mapping[str, Any], z: float | None) -> Source:
-    if isinstance(catalogue, xr.Dataset):
-        return Rows(catalogue, reading, z)
-    spectra: dict[int, xr.Dataset] = {}
-    if not (isinstance(catalogue, pd.DataFrame) or hasattr(catalogue, "colnames")):
-        is_listed = isinstance(catalogue, Iterable) and getattr(catalogue, "ndim", 1) == 1
-        if not is_listed or isinstance(catalogue, Mapping | bytes | set | frozenset):
-            raise LyakitError(
-                "A catalogue is a path, a list, a DataFrame, an astropy Table or a Dataset, "
-                f"not {type(catalogue).__name__}."
-            )
-        rows = [_as_row(entry, index, spectra) for index, entry in enumerate(catalogue)]
-        catalogue = pd.DataFrame(rows or {"file": []}, dtype=object)
-    return Files(as_catalogue(catalogue), Path.cwd(), reading, z, spectra)
-
-
-def _as_row(entry: Any, index: int, spectra: dict[int, xr.Dataset]) -> dict[str, Any]:
-    """An entry of a list as a row of a table. A spectrum in it is moved to `spectra`."""
-    is_row = isinstance(entry, Mapping) and not isinstance(entry, xr.Dataset)
-    row = {str(key): value for key, value in entry.items()} if is_row else {"file": entry}
-    heading = heading_for(row, *FILE)
-    if heading is None:
-        return row
-    found = row[heading]
-    found = make_spectrum(found) if hasattr(found, "spectral_axis") else found
-    if isinstance(found, xr.Dataset) and "flux" in found and found["flux"].ndim == 1:
-        spectra[index], found = found, found.attrs.get("file", "")
-    elif not isinstance(found, str | os.PathLike):
-        raise LyakitError(
-            f"Entry {index + 1} of the catalogue is {type(found).__name__}, but must be a path, "
-            "one spectrum, or a dictionary with either as its `file`."
-        )
-    return {"file" if key == heading else key: x for key, x in row.items()} | {"file": found}

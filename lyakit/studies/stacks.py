@@ -22,12 +22,11 @@ from lyakit.measuring.stacking import FEWEST, Combination, blur_of, stacked
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra.readers.catalogue import heading_for, plain_name
-from lyakit.spectra.resolution import check_line_spread
 from lyakit.spectra.windows import SEARCH
-from lyakit.studies.batches import READING
+from lyakit.studies.catalogues import AnyCatalogue, open_source, take_reading
 from lyakit.studies.methods import ready_plan
 from lyakit.studies.running import status_of
-from lyakit.studies.sources import AnyCatalogue, Source, open_source
+from lyakit.studies.sources import Source
 from lyakit.studies.stack_members import Normalisation, Prepared, Shifts, prepared
 
 UNITS = {
@@ -90,9 +89,7 @@ def stack_spectra(
             Lyα; `rest_frame=False` to put the stack at its median redshift, where a fit allows for
             the IGM; `mask` and `airglow`; and the options of `read_spectrum`.
     """
-    reading = {name: settings.pop(name) for name in sorted(READING & settings.keys())}
-    reading = {name: value for name, value in reading.items() if value not in (None, {})}
-    check_line_spread(reading)
+    reading = take_reading(settings)
     masking = {name: settings.pop(name) for name in {"mask", "airglow"} & settings.keys()}
     how, seed = Stacking.read(settings), resolve_seed(seed)
     plan = ready_plan(FitConfig.of(method=method or Measurer.name, **masking))

@@ -13,7 +13,8 @@ import xarray as xr
 from bs4 import UnicodeDammit
 
 from lyakit._support.errors import LyakitError
-from lyakit._support.storage import PathLike, open_netcdf
+from lyakit._support.netcdf_locks import open_netcdf
+from lyakit._support.storage import PathLike
 from lyakit.spectra.readers import ecsv, netcdf, text
 from lyakit.spectra.readers.columns import Columns
 from lyakit.spectra.readers.names import role_of

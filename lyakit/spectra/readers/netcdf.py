@@ -7,6 +7,7 @@ import xarray as xr
 from lyakit._support import storage
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
+from lyakit._support.netcdf_locks import NETCDF_LOCK
 from lyakit.spectra.readers import names
 from lyakit.spectra.readers.columns import Columns
 from lyakit.spectra.readers.raw import check_size, floats
@@ -23,10 +24,10 @@ def read(content: bytes, request: Request) -> Columns | xr.Dataset:
     import netCDF4
 
     try:
-        with storage.NETCDF_LOCK, netCDF4.Dataset("spectrum", memory=content) as file:
+        with NETCDF_LOCK, netCDF4.Dataset("spectrum", memory=content) as file:
             for variable in file.variables.values():
                 check_size(max(variable.shape, default=0))
-            store = xr.backends.NetCDF4DataStore(file, lock=storage.NETCDF_LOCK)
+            store = xr.backends.NetCDF4DataStore(file, lock=NETCDF_LOCK)
             dataset = _one_of(xr.open_dataset(store), request).load()
     except (OSError, RuntimeError, ValueError) as error:
         raise LyakitError(f"It is a truncated or damaged netCDF or HDF5 file: {error}") from None
