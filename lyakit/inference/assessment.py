@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
 from scipy.ndimage import uniform_filter1d
 
-from lyakit._support.arrays import Array, Values, ks_distance
+from lyakit._support.arrays import Array, Values, ks_distance, quantiles
 from lyakit.inference.covariance import LINE_REACH
 from lyakit.inference.likelihood import Likelihood, Solution, is_subtracted
-from lyakit.inference.prediction import predict
+from lyakit.inference.prediction import Predictor
 from lyakit.measuring.peaks import vertex
 from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.spectra.doubts import OPAQUE_FOREST
@@ -34,6 +35,7 @@ class Assessment:
 
     Attributes:
         drawn, solution: some samples, (n, k), and their models.
+        predicted: (n, k, m) those models before they are scaled to the data.
         best: (n, m) in the data's unit.
         residuals: (n, m) from it, in units of the measured noise.
         chi2_red, ks: (n,) as a `FitResult` has them.
@@ -44,6 +46,7 @@ class Assessment:
 
     drawn: Values
     solution: Solution
+    predicted: Array
     best: Array
     residuals: Array
     chi2_red: Array
@@ -70,10 +73,12 @@ def assess(
     count = min(draws, total := values["z"].shape[1], max(MOST_DRAWN_PIXELS // sum(sizes), 8))
     columns = np.linspace(0, total - 1, count).astype(int)
     drawn = {name: samples[:, columns] for name, samples in values.items()}
-    solutions = [_solve(one, models, drawn) for one in members]
+    solvers = [_Solver(one, models) for one in members]
+    predicted = [solver.predict(drawn) for solver in solvers]
+    solutions = list(map(_Solver.solve, solvers, predicted))
     subtracted = np.array([is_subtracted(solution.subtracted) for solution in solutions])
     flux, continuum = _end_to_end(solutions)
-    chi2 = _chi2(lines, flux)
+    chi2 = _chi2(*_data(lines), flux)
     chosen = chi2.argmin(axis=1)
     best, continuum = (x[np.arange(len(lines)), chosen] for x in (flux, continuum))
 
@@ -101,7 +106,7 @@ def assess(
             subtracted[:, rows],
         )
     parts = (np.hsplit(x, np.cumsum(sizes[:-1], dtype=int)) for x in (best, continuum))
-    each = zip(members, solutions, *parts, freedom, subtracted, strict=True)
+    each = zip(members, solutions, predicted, *parts, freedom, subtracted, strict=True)
     return [_assessment(drawn, *one) for one in each]
 
 
@@ -109,6 +114,7 @@ def _assessment(
     drawn: Values,
     lines: LineWindows,
     solution: Solution,
+    predicted: Array,
     best: Array,
     continuum: Array,
     freedom: Array,
@@ -124,6 +130,7 @@ def _assessment(
     return Assessment(
         drawn,
         solution,
+        predicted,
         best,
         residuals,
         chi2_red=(((lines.flux - best) / lines.stated_error) ** 2).sum(axis=1) / freedom,
@@ -137,34 +144,37 @@ def _assessment(
 def with_models(line: LineWindows, assessment: Assessment, model: Model) -> xr.Dataset:
     """One line's data with the best `model` and its band, `model_p16` to `model_p84`."""
     flux, drawn = assessment.solution.flux[0], assessment.drawn
-    low, high = np.percentile(flux, [16, 84], axis=0)
+    low, high = quantiles(flux.T, [0.16, 0.84]).T
     curves = {"model": assessment.best[0], "model_p16": low, "model_p84": high}
     if model.igm:
-        seen, emitted = (predict(line, [m], drawn)[0] for m in (model, model.without_igm()))
+        seen, emitted = assessment.predicted[0], Predictor(line, [model.without_igm()])(drawn)[0]
         before = assessment.best[0] + assessment.solution.amplitude[0, :, None] * (emitted - seen)
         names = ("before_igm_p16", "before_igm", "before_igm_p84")
-        curves |= dict(zip(names, np.percentile(before, [16, 50, 84], axis=0), strict=True))
+        curves |= dict(zip(names, quantiles(before.T, [0.16, 0.5, 0.84]).T, strict=True))
     window = line.to_dataset().rename(error="noise").rename(stated_error="error")
     attrs, good = window["flux"].attrs, line.good[0]
     window = window.assign({name: ("wavelength", x[good], attrs) for name, x in curves.items()})
     return window.drop_attrs(deep=False)
 
 
-def _solve(
-    lines: LineWindows, models: Sequence[Model], values: Values, subtracted: Array | None = None
-) -> Solution:
-    unit = lines.error.min(axis=1, keepdims=True)
-    weight = (unit / lines.error)[:, None]
-    likelihood = Likelihood(
-        lines.flux / unit,
-        lines.velocity * lines.inside * models[0].geometry.needs_line,
-        lines.flank_weights,
-        lambda flux: flux * weight,
-        models[0].continuum,
-    )
-    predicted = predict(lines, models, values)
-    flux, continuum, amplitude, chance = likelihood.solve(predicted, subtracted)
-    return Solution(flux * unit[..., None], continuum * unit[..., None], amplitude * unit, chance)
+class _Solver:
+    """Models of some lines, and their best amplitudes and continua, against the noise alone."""
+
+    def __init__(self, lines: LineWindows, models: Sequence[Model]) -> None:
+        self.predict, self._unit = Predictor(lines, models), lines.error.min(axis=1, keepdims=True)
+        weight = (self._unit / lines.error)[:, None]
+        self._likelihood = Likelihood(
+            lines.flux / self._unit,
+            lines.velocity * lines.inside * models[0].geometry.needs_line,
+            lines.flank_weights,
+            lambda flux: flux * weight,
+            models[0].continuum,
+        )
+
+    def solve(self, predicted: Array, subtracted: Array | None = None) -> Solution:
+        flux, continuum, amplitude, chance = self._likelihood.solve(predicted, subtracted)
+        unit = self._unit[..., None]
+        return Solution(flux * unit, continuum * unit, amplitude * self._unit, chance)
 
 
 def _end_to_end(parts: Sequence[Sequence[Array]]) -> tuple[Array, Array]:
@@ -180,8 +190,7 @@ def _data(lines: LineWindows) -> tuple[Array, Array]:
     return _end_to_end([(one.flux, one.error) for one in lines.members])
 
 
-def _chi2(lines: LineWindows, flux: Array) -> Array:
-    data, error = _data(lines)
+def _chi2(data: Array, error: Array, flux: Array) -> Array:
     residuals = (data[:, None] - flux) / error[:, None]
     return np.asarray(np.einsum("nkm,nkm->nk", residuals, residuals))
 
@@ -207,20 +216,22 @@ def _closest(
         (first - low) / span,
     )
 
+    @lru_cache(maxsize=1)
+    def solvers(rows: tuple[int, ...]) -> list[_Solver]:
+        return [_Solver(one, [models[row] for row in rows]) for one in lines[list(rows)].members]
+
     def solve(rows: Array, points: Array) -> tuple[Array, Array]:
         each = [x[rows, None] for x in (is_log, low, ratio, span, high)]
         tried = np.where(each[0], each[1] * each[2] ** points, each[1] + each[3] * points)
         values = {name: x[rows, None].repeat(points.shape[1], 1) for name, x in start.items()}
         values |= dict(zip(names, np.moveaxis(np.minimum(tried, each[4]), 2, 0), strict=True))
-        own, each_one = (
-            [models[row] for row in rows.tolist()],
-            zip(lines[rows].members, subtracted, strict=True),
-        )
-        return _end_to_end([_solve(one, own, values, flat[rows]) for one, flat in each_one])
+        pairs = zip(solvers(tuple(rows.tolist())), subtracted, strict=True)
+        return _end_to_end([one.solve(one.predict(values), flat[rows]) for one, flat in pairs])
 
     rows, identity = np.arange(len(lines)), np.eye(len(names))
     best, continuum = (x[:, 0] for x in solve(rows, point[:, None]))
-    chi2, (data, errors) = _chi2(lines, best[:, None])[:, 0], _data(lines)
+    data, errors = _data(lines)
+    chi2 = _chi2(data, errors, best[:, None])[:, 0]
     for _ in range(rounds):
         nudges = np.where(point[rows] < 0.5, 0.01, -0.01)[..., None]
         error = errors[rows, None]
@@ -232,7 +243,7 @@ def _closest(
         steps = np.linalg.solve(curvature + damping[..., None, None] * identity, gradient[:, None])
         trials = np.clip(point[rows, None] + steps[..., 0], 0, 1)
         flux, under = solve(rows, trials)
-        scores = _chi2(lines[rows], flux)
+        scores = _chi2(data[rows], errors[rows], flux)
         is_better = scores.min(axis=1) < chi2[rows] - 0.5
         rows, at = rows[is_better], (is_better, scores.argmin(axis=1)[is_better])
         point[rows], chi2[rows] = trials[at], scores[at]

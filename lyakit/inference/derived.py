@@ -33,8 +33,8 @@ def derived(
     lines: LineWindows, models: Sequence[Model], parameters: dict[str, Quantity]
 ) -> dict[str, Quantity]:
     """From the samples that are kept of the `parameters`."""
-    geometry, shape = models[0].geometry, list(parameters["z"].samples.shape)
-    values = {name: quantity.samples for name, quantity in parameters.items()}
+    values, repeats = _distinct({name: quantity.samples for name, quantity in parameters.items()})
+    geometry, shape = models[0].geometry, values["z"].shape
     flat, found = {name: samples.ravel() for name, samples in values.items()}, {}
     if geometry.gives_escape_fraction:
         about = {"long_name": "the model's own escape fraction"}
@@ -47,12 +47,25 @@ def derived(
     samples = np.stack([q.samples[:, :256] for q in parameters.values()], axis=1)
     constraints = np.column_stack([q.constraint for q in parameters.values()])
     columns = np.reshape([np.ravel(column) for column, _ in found.values()], (-1, *shape))
+    columns = columns[..., repeats]
     return {
         name: Quantity.of(column, {**about, "nuisance": 1}, constraint)
         for (name, (_, about)), column, constraint in zip(
             found.items(), columns, inherited(columns, samples, constraints), strict=True
         )
     }
+
+
+def _distinct(values: Values) -> tuple[Values, Array | slice]:
+    """The samples without their repeats, and the columns that restore those. Resampling repeats
+    most of a sampler's draws, and a model of each would cost a good part of a fit."""
+    _, first, repeats = np.unique(
+        sum(x.sum(axis=0) for x in values.values()), return_index=True, return_inverse=True
+    )
+    has_repeats = first.size < repeats.size
+    if has_repeats and all((x[:, first[repeats]] == x).all() for x in values.values()):
+        return {name: x[:, first] for name, x in values.items()}, repeats
+    return values, slice(None)
 
 
 def _first(values: Values) -> Values:

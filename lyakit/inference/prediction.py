@@ -11,14 +11,27 @@ from lyakit.model.forward import Model
 from lyakit.spectra.windows import LineWindows
 
 
-def predict(lines: LineWindows, models: Sequence[Model], values: Values) -> Array:
-    """Flux of shape (n, k, m), for k sets of `values`, (n, k), of each of n lines."""
-    count = values["z"].shape[1]
-    flux = np.zeros((len(lines), count, lines.flux.shape[1]), np.float32)
-    for rows, pixels, shown in pixels_by_group(lines, models, count):
-        model = models[rows.start].without_noise()
-        flux[rows, :, shown] = for_rows(model.prepare(pixels), values, rows)
-    return flux
+class Predictor:
+    """Maps k sets of values, (n, k), of each of n lines to flux of shape (n, k, m).
+
+    For a few models, preparing the degraders costs more than they do, so that is done once.
+    """
+
+    def __init__(self, lines: LineWindows, models: Sequence[Model]) -> None:
+        self._lines, self._models = lines, models
+        self._prepared: dict[int, list[tuple[slice, slice | Array, Callable[[Values], Batch]]]] = {}
+
+    def __call__(self, values: Values) -> Array:
+        lines, count = self._lines, values["z"].shape[1]
+        if (size := _lines_at_once(lines, count)) not in self._prepared:
+            self._prepared[size] = [
+                (rows, shown, self._models[rows.start].without_noise().prepare(pixels))
+                for rows, pixels, shown in pixels_by_group(lines, self._models, count)
+            ]
+        flux = np.zeros((len(lines), count, lines.flux.shape[1]), np.float32)
+        for rows, shown, predict in self._prepared[size]:
+            flux[rows, :, shown] = for_rows(predict, values, rows)
+        return flux
 
 
 def for_rows(function: Callable[[Values], Batch], values: Values, rows: slice) -> Array:
@@ -39,7 +52,7 @@ def pixels_by_group(
             yield slice(row, row + 1), lines.to_dataset(row), lines.good[row]
         return
     shared = {k: v for k, v in lines.origin.variables.items() if str(k).startswith("lsf")}
-    size, dims = max(BATCH // count, 1), ("spectrum", "pixel")
+    size, dims = _lines_at_once(lines, count), ("spectrum", "pixel")
     for start in range(0, len(lines), size):
         rows = slice(start, min(start + size, len(lines)))
         edges = lines.edges[rows]
@@ -50,3 +63,7 @@ def pixels_by_group(
             "fwhm": (dims, lines.fwhm_by_pixel[rows]),
         }
         yield rows, xr.Dataset(columns | shared, attrs={"z": lines.z[rows]}), slice(None)
+
+
+def _lines_at_once(lines: LineWindows, count: int) -> int:
+    return min(max(BATCH // count, 1), len(lines))

@@ -73,9 +73,10 @@ def systemic_redshift(
         distances = abs(np.log(powers[group, None] / [c.resolution for c in candidates]))
         for same in groups_of(distances.argmin(axis=1).tolist()):
             rows, calibration = group[same], candidates[distances[same[0]].argmin()]
-            own = {name: samples[rows] for name, samples in values.items()}
+            some = rows if len(rows) < len(lines) else slice(None)  # A slice copies nothing.
+            own = {name: samples[some] for name, samples in values.items()}
             features = features_of(calibration.terms, lines[rows], own, peak[rows])
-            z_sys[rows] = calibration.corrected(z[rows], features)
+            z_sys[some] = calibration.corrected(z[some], features)
             medians = {name: median(x[:, :101]) for name, x in features.items()}
             remarks.add(rows, *calibration.remarks(medians, lines.z[rows], powers[rows]))
             if changes := _changes_from(calibration, model):
