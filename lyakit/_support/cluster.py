@@ -13,6 +13,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 import lyakit
+from lyakit._support.collector import collect_seldom
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import available_cores, single_threaded
 from lyakit.registry import Part, installed
@@ -118,7 +119,7 @@ class Cluster:
 
         count = self.workers or available_cores()
         pool = ProcessPoolExecutor(
-            count, initializer=_end_with, initargs=(os.getpid(),), env=ONE_THREAD
+            count, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD
         )
         try:
             yield pool, lambda: count, BrokenExecutor
@@ -175,13 +176,14 @@ def _threads(client: Any) -> int:
         raise LyakitError("The Dask scheduler has gone.") from None
 
 
-def _end_with(parent: int) -> None:
-    """Keep a worker from outliving a parent that was killed."""
+def _start_worker(parent: int) -> None:
+    """It must not outlive a `parent` that was killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

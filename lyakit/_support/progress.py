@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import track
-
 Item = TypeVar("Item")
 SECONDS_BETWEEN_LINES = 20.0
 
 
 def progress_of(items: Iterable[Item], total: int, label: str, show: bool) -> Iterator[Item]:
     """Yield `items` under a bar or, in a log file, with a line now and then."""
-    console = Console(stderr=True, highlight=False, markup=False)
     if not show:
         yield from items
-    elif console.is_terminal:
+        return
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True, highlight=False, markup=False)
+    if console.is_terminal:
         yield from track(items, label, total=total, console=console, transient=True)
     else:
         start = reported = time.monotonic()

@@ -5,6 +5,7 @@ import sys
 import typer
 
 import lyakit
+from lyakit._support.collector import collect_seldom
 from lyakit._support.errors import LyakitError
 from lyakit.cli import fitting, learning, listings, measuring, modelling, populations, studies
 
@@ -55,6 +56,8 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input exits with status 2 and one message."""
+    if arguments is None:  # The process is this command's own.
+        collect_seldom()
     if hasattr(sys.stdout, "reconfigure"):
         # A terminal that cannot show Å or χ² must not cost the user their result.
         sys.stdout.reconfigure(errors="replace")

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.linalg import eigh_tridiagonal
 
 import lyakit
 from lyakit import Array, Batch
@@ -46,7 +46,7 @@ def _diffusion_modes(packed: bytes) -> tuple[Array, Array, Array]:
     widths = np.diff(np.frombuffer(packed))
     root, conductance = np.sqrt(widths), 2 / (widths[1:] + widths[:-1])
     losses = (np.append(conductance, 0) + np.append(0, conductance)) / widths
-    rates, modes = eigh_tridiagonal(losses, -conductance / (root[1:] * root[:-1]))
+    rates, modes = scipy.linalg.eigh_tridiagonal(losses, -conductance / (root[1:] * root[:-1]))
     # Denormal numbers are slow.
     modes = np.where(abs(modes) > 1e-12, modes, 0)
     into, out_of = (np.asarray(x, np.float32) for x in (modes * root[:, None], modes.T / root))

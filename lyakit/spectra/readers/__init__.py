@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import xarray as xr
-from bs4 import UnicodeDammit
 
 from lyakit._support.errors import LyakitError
 from lyakit._support.netcdf_locks import open_netcdf
@@ -86,9 +85,13 @@ def decode(content: bytes) -> str:
     for signatures, what in REFUSED.items():
         if content.startswith(signatures):
             raise LyakitError(f"It is {what}.")
-    decoded = (
-        UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
-    )
+    if content.isascii():  # Most tables are, and are spared this import.
+        decoded = content.decode()
+    else:
+        from bs4 import UnicodeDammit
+
+        encodings = ["utf-8", "cp1252", "latin-1"]
+        decoded = UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", decoded[:1000])) > 20:
         raise LyakitError("It is a binary file, and neither FITS nor netCDF.")
     return decoded
