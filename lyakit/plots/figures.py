@@ -6,6 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
@@ -80,6 +81,20 @@ def finished(figure: Figure, path: storage.PathLike | None) -> Figure:
         with storage.replacing(check_image_path(path)) as temporary:
             figure.savefig(temporary, dpi=DPI)
     return figure
+
+
+def rendered(figure: Figure, image_format: str, dpi: int = DPI) -> bytes:
+    """The image of a figure that will not change again. Its layout is fixed from here on, since
+    Matplotlib would work that out anew for each format, in a drawing of its own."""
+    if engine := figure.get_layout_engine():
+        figure.set_dpi(dpi)
+        engine.execute(figure)
+        with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
+    # Lighter compression takes a third less time, for a tenth more bytes.
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if image_format == "png" else {}
+    figure.savefig(image := BytesIO(), format=image_format, dpi=dpi, **options)
+    return image.getvalue()
 
 
 def add_caption(figure: Figure, title: str, flags: Sequence[str], *about: str) -> None:

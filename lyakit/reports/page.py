@@ -3,7 +3,6 @@
 import json
 from base64 import b64encode
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from matplotlib.figure import Figure
 
 from lyakit._support import storage
 from lyakit._support.spreadsheet import write_csv
+from lyakit.plots.figures import rendered
 
 MOST_ROWS = 500
 COVERAGE_LEVELS = (0.68, 0.95)
@@ -78,5 +78,4 @@ def _number(value: Any) -> str:
 
 
 def _png(figure: Figure) -> str:
-    figure.savefig(image := BytesIO(), format="png", dpi=130)
-    return b64encode(image.getvalue()).decode()
+    return b64encode(rendered(figure, "png", dpi=130)).decode()

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,7 @@ from lyakit.inference.config import FitConfig
 from lyakit.inference.fitting import result_of
 from lyakit.inference.measurer import Measurer
 from lyakit.inference.measuring import measurement_of
+from lyakit.inference.pipeline import Analysis
 from lyakit.interfaces.fitter import Fitter
 from lyakit.model.parameters import REDSHIFT, Parameter
 from lyakit.model.priors import Prior
@@ -200,19 +200,23 @@ def _fit_block(run: Run, plot_format: str, block: Block) -> Finished:
             if not plot_format or record.status != "ok":
                 finished.append((record, None))
                 continue
-            name, image = block.names[rows[at]], BytesIO()
+            name = block.names[rows[at]]
             try:
-                if analysis.observation:
-                    figure = measurement_of(analysis, run.seed, at).plot(title=name)
-                else:
-                    figure = result_of(run.plan, analysis, run.seed, row=at).plot(title=name)
-                figure.savefig(image, format=plot_format, dpi=200)
+                image = _picture(run, analysis, at, name, plot_format)
             except Exception as error:
                 finished.append((failure(record.position, record.checksum, error), None))
             else:
                 plot = plot_name(record.position, name, plot_format)
-                finished.append((record._replace(plot=plot), image.getvalue()))
+                finished.append((record._replace(plot=plot), image))
     return finished
+
+
+def _picture(run: Run, analysis: Analysis, row: int, title: str, plot_format: str) -> bytes:
+    from lyakit.plots.figures import rendered
+
+    if analysis.observation:
+        return rendered(measurement_of(analysis, run.seed, row).plot(title=title), plot_format)
+    return rendered(result_of(run.plan, analysis, run.seed, row=row).plot(title=title), plot_format)
 
 
 def _store(
