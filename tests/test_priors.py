@@ -144,3 +144,10 @@ def test_a_scipy_distribution_is_a_prior_and_is_stored(spectrum, tmp_path):
 def test_unusable_scipy_distributions_are_refused(spectrum, prior, message):
     with pytest.raises(LyakitError, match=message):
         lyakit.fit(spectrum, 0.3, priors={"log_nh": prior})
+
+
+def test_weighted_draws_are_counted_and_resampled():
+    log_weights = np.array([0, -np.inf, np.log(3)]) - 1000
+    assert lyakit.effective_count(log_weights) == pytest.approx(1.6)
+    assert lyakit.effective_count(log_weights[1:2]) == 0
+    assert lyakit.resample(log_weights, 8, 0.9).tolist() == [0] * 2 + [2] * 6

@@ -7,7 +7,7 @@ from lyakit._support.arrays import Array, shuffled_ranks
 
 def effective_count(log_weights: Array) -> float:
     """How many independent samples weighted draws are worth (Kish 1965); 0 if none has weight."""
-    if not np.isfinite(most := log_weights.max()):
+    if (most := log_weights.max()) == -np.inf:
         return 0.0
     weights = np.exp(log_weights - most)
     return float(weights.sum() ** 2 / (weights @ weights))

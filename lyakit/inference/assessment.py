@@ -204,7 +204,10 @@ def _closest(
     rounds: int,
     subtracted: Array,
 ) -> tuple[Array, Array]:
-    """The flux and continuum of the least-squares model from `start`, within the samples' range."""
+    """The flux and continuum of the least-squares model from `start`, within the samples' range.
+
+    SciPy would ask for one model at a time, and a call costs as much as dozens of models.
+    """
     names = list(samples)
     low, high = (np.column_stack([f(samples[n], axis=1) for n in names]) for f in (np.min, np.max))
     is_log, span = (low > 0) & (high > 3 * low), np.maximum(high - low, 1e-300)

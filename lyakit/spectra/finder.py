@@ -215,16 +215,15 @@ class _Finder:
             wavelengths = some.near.wavelength[row, spikes[row]]
             self._note(some.near, row, artefacts.note_on_spikes(wavelengths))
         near = some.near.without(spikes)
-        warnings: list[dict[str, str]] = [{} for _ in rows]
         if self.identifies:
-            warnings, is_mock = (
-                self._identify(some, line, lines.select(rows)),
-                "mock" in self.origin.attrs,
-            )
+            warnings = self._identify(some, line, lines.select(rows))
+            is_mock = "mock" in self.origin.attrs
             for at, flag, text in doubts_about(
                 some.whole, near, search, rows, line, prominence[rows], is_mock
             ):
                 warnings[at][flag] = text
+        else:
+            warnings = [{} for _ in rows]
         self.found.windows += self._windows(near, search, rows, line, warnings)
 
     def _force(self, some: "_Searched", search: LineSearch, rows: Array, spikes: Array) -> Array:

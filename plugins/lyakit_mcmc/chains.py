@@ -92,6 +92,7 @@ def diagnose(chain: Array) -> tuple[float, float]:
     `chain` is (steps, walkers, parameters). The effective number is the variance of all samples
     over that of the grand mean, which the scatter between walkers gives; so walkers that never
     leave their mode count as one sample each. Both work on ranks (Vehtari et al. 2021).
+    ArviZ would take longer to import than a whole fit takes.
     """
     steps, walkers, parameters = chain.shape
     if steps < 2:
