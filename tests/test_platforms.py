@@ -5,7 +5,15 @@ import sys
 
 SCRIPT = """
 import sys
-sys.modules.update(dict.fromkeys(["jax", "numba"]))
+from importlib.machinery import PathFinder
+
+# A None in sys.modules would not do: SciPy takes that for the package.
+class Without(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *arguments):
+        return None if name in ("jax", "numba") else super().find_spec(name, *arguments)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Without
 from lyakit.cli import main
 
 for command in sys.argv[1:]:
