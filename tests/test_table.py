@@ -147,7 +147,8 @@ def test_a_balmer_lines_error_and_unit_matter(escape_fraction):
 
 def test_a_clear_inflow_is_found_under_the_default_priors(truth):
     spectrum = lyakit.mock(fwhm=0.2, snr=30, seed=2, **truth | {"v_exp": -120})
-    result = lyakit.fit(spectrum, 0.3, seed=1)
+    # The share is 0.913, which the usual number of samples gives only to 0.015.
+    result = lyakit.fit(spectrum, 0.3, effective_samples=3000, seed=1)
     assert (result.posterior["v_exp"] < 0).mean() > 0.9
     assert holds(result, "z", 0.3, 0.997)
 
