@@ -6,6 +6,7 @@ import numpy as np
 
 from lyakit._support.arrays import Array, Values, even_shares, groups_of, median
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
+from lyakit._support.weights import resample_evenly
 from lyakit.inference import light_profile
 from lyakit.inference.calibration import Calibration
 from lyakit.inference.prior_choice import RedshiftPrior
@@ -72,9 +73,10 @@ def systemic_redshift(
         distances = abs(np.log(powers[group, None] / [c.resolution for c in candidates]))
         for same in groups_of(distances.argmin(axis=1).tolist()):
             rows, calibration = group[same], candidates[distances[same[0]].argmin()]
-            own = {name: samples[rows] for name, samples in values.items()}
+            some = rows if len(rows) < len(lines) else slice(None)  # A slice copies nothing.
+            own = {name: samples[some] for name, samples in values.items()}
             features = features_of(calibration.terms, lines[rows], own, peak[rows])
-            z_sys[rows] = calibration.corrected(z[rows], features)
+            z_sys[some] = calibration.corrected(z[some], features)
             medians = {name: median(x[:, :101]) for name, x in features.items()}
             remarks.add(rows, *calibration.remarks(medians, lines.z[rows], powers[rows]))
             if changes := _changes_from(calibration, model):
@@ -126,5 +128,4 @@ def _within(prior: Prior, samples: Array) -> Array:
     log_density = prior.log_density(samples)
     if not np.isfinite(log_density.max()):
         return np.asarray(np.clip(samples, prior.low, prior.high))
-    total = np.cumsum(np.exp(log_density - log_density.max()))
-    return np.asarray(samples[np.searchsorted(total, total[-1] * even_shares(samples.size))])
+    return np.asarray(samples[resample_evenly(log_density, samples.size)])

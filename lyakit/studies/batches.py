@@ -1,13 +1,11 @@
 """`lyakit.batch`: fit a whole catalogue, resumably."""
 
-import inspect
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,14 +21,14 @@ from lyakit.inference.config import FitConfig
 from lyakit.inference.fitting import result_of
 from lyakit.inference.measurer import Measurer
 from lyakit.inference.measuring import measurement_of
+from lyakit.inference.pipeline import Analysis
 from lyakit.interfaces.fitter import Fitter
 from lyakit.model.parameters import REDSHIFT, Parameter
 from lyakit.model.priors import Prior
-from lyakit.spectra.files import read_spectrum
-from lyakit.spectra.resolution import check_line_spread
 from lyakit.spectra.units import AIR_WOULD_ADD
 from lyakit.studies import batch_files, journal
 from lyakit.studies.blocks import Block
+from lyakit.studies.catalogues import AnyCatalogue, open_source, take_reading
 from lyakit.studies.galaxies import by_galaxy
 from lyakit.studies.identity import identity_of
 from lyakit.studies.journal import Journal
@@ -38,12 +36,11 @@ from lyakit.studies.methods import ready_plan
 from lyakit.studies.records import Record, failure, records_of
 from lyakit.studies.resuming import Resumption, plot_name, results_folder
 from lyakit.studies.running import Run
-from lyakit.studies.sources import AnyCatalogue, Source, open_source
+from lyakit.studies.sources import Source
 
 if TYPE_CHECKING:
     from astropy.table import QTable
 
-READING = inspect.signature(read_spectrum).parameters.keys() - {"path", "z"}
 SAMPLES = Parameter("samples", 1, 100_000)
 CRASHED = "The worker died twice on this spectrum: a damaged file, or too little memory."
 STORED_PER_CHECKED, ESTIMATOR_SAMPLES, MEASURED_SAMPLES = 4, 200, 50
@@ -74,8 +71,7 @@ class BatchResult:
     def to_table(self) -> "QTable":
         """The columns of `results.nc` that have one value a row, with astropy's units."""
         with self.open() as results:
-            columns = {str(n): x for n, x in results.items() if x.dims == ("spectrum",)}
-            columns = {n: x for n, x in columns.items() if n not in ("prior_set", "prior_on_z")}
+            columns = {name: results[name] for name in batch_files.columns_by_row(results)}
             return as_table(columns, {n: x.attrs for n, x in columns.items()}, {"seed": self.seed})
 
     def priors(self, row: int) -> dict[str, Prior]:
@@ -136,10 +132,8 @@ def batch(
         config, settings: as for `fit`, but the `method` may also be a redshift estimator, or
             "measure" with its options; and the options of `read_spectrum`.
     """
-    reading = {name: settings.pop(name) for name in sorted(READING & settings.keys())}
-    reading = {name: value for name, value in reading.items() if value not in (None, {})}
+    reading = take_reading(settings)
     reading |= {"lsf": Path(reading["lsf"]).expanduser().absolute()} if "lsf" in reading else {}
-    check_line_spread(reading)
     plan = ready_plan(FitConfig.of(config, **settings))
     method, config = plan.method, plan.config
     if plots and not isinstance(method, Fitter | Measurer):
@@ -206,19 +200,23 @@ def _fit_block(run: Run, plot_format: str, block: Block) -> Finished:
             if not plot_format or record.status != "ok":
                 finished.append((record, None))
                 continue
-            name, image = block.names[rows[at]], BytesIO()
+            name = block.names[rows[at]]
             try:
-                if analysis.observation:
-                    figure = measurement_of(analysis, run.seed, at).plot(title=name)
-                else:
-                    figure = result_of(run.plan, analysis, run.seed, row=at).plot(title=name)
-                figure.savefig(image, format=plot_format, dpi=200)
+                image = _picture(run, analysis, at, name, plot_format)
             except Exception as error:
                 finished.append((failure(record.position, record.checksum, error), None))
             else:
                 plot = plot_name(record.position, name, plot_format)
-                finished.append((record._replace(plot=plot), image.getvalue()))
+                finished.append((record._replace(plot=plot), image))
     return finished
+
+
+def _picture(run: Run, analysis: Analysis, row: int, title: str, plot_format: str) -> bytes:
+    from lyakit.plots.figures import rendered
+
+    if analysis.observation:
+        return rendered(measurement_of(analysis, run.seed, row).plot(title=title), plot_format)
+    return rendered(result_of(run.plan, analysis, run.seed, row=row).plot(title=title), plot_format)
 
 
 def _store(
