@@ -19,7 +19,7 @@ File = Annotated[Path, Argument(help="A text table, FITS, a VOTable or netCDF, g
 Files = Annotated[
     list[str],
     Argument(
-        metavar="FILE...",
+        metavar="FILE",
         help="A text table, FITS, a VOTable or netCDF, gzipped or not. Several spectra of one "
         "galaxy are fitted together. Give an option such as --resolution once for all, once for "
         "each, or as FILE:resolution=1000.",

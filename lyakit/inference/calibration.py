@@ -110,7 +110,7 @@ class Calibration:
         }
         for name, term in self.terms.items():
             distance = abs(medians[name] - (term.high + term.low) / 2)
-            unlike[f"none has such a {name}"] = distance > 0.7 * (term.high - term.low)
+            unlike[f"its {name} lies beyond theirs"] = distance > 0.7 * (term.high - term.low)
         warnings: list[dict[str, str]] = [{} for _ in notes]
         for row in np.flatnonzero(np.any(list(unlike.values()), axis=0)):
             reasons = "; ".join(reason for reason, applies in unlike.items() if applies[row])

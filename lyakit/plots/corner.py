@@ -28,7 +28,7 @@ def plot_corner(
     for name in set(names) - set(posterior):
         raise unknown_name("parameter", name, list(map(str, posterior)))
     columns, labels = zip(*(_column(posterior[name]) for name in names or fitted), strict=True)
-    side = 1.05 * len(labels) + 1.4
+    side = max(1.05 * len(labels), 3.2) + 1.4
     figure = DisplayableFigure((side, side))
     corner.corner(
         np.column_stack(columns),
@@ -44,7 +44,9 @@ def plot_corner(
         quiet=True,
         fig=figure,
     )
-    figure.subplots_adjust(left=1.15 / side, bottom=1.15 / side)
+    figure.subplots_adjust(left=1.15 / side, bottom=1.15 / side, wspace=0.12, hspace=0.12)
+    for axes in figure.axes:
+        axes.tick_params(labelsize="small")
     return finished(figure, path)
 
 

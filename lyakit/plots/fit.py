@@ -91,8 +91,9 @@ def _draw_spectrum(top: Axes, bottom: Axes, spectrum: xr.Dataset) -> None:
             top.text(
                 0.98,
                 0.97,
-                f"÷ {shrink}",
+                f"Before the IGM\n÷ {shrink}",
                 color=GREEN,
+                size="small",
                 ha="right",
                 va="top",
                 transform=top.transAxes,

@@ -102,6 +102,8 @@ def _galaxies(axes: Axes, found: "Population", place: Array, sideways: bool = Fa
             bars = np.array([middle - low, high - middle])[:, rows] if is_few else None
             x, y = (middle[rows], place[rows]) if sideways else (place[rows], middle[rows])
             own: dict[str, Any] = style | look | {"xerr" if sideways else "yerr": bars}
+            if sideways:
+                own["marker"] = {"v": "<", "^": ">"}.get(own["marker"], own["marker"])
             axes.errorbar(x, y, label=kind.replace("_", " "), **own)
 
 
@@ -132,7 +134,7 @@ def _binned(figure: Figure, found: "Population", label: str) -> None:
     if not found.shared:
         unit = found.galaxies["p50"].attrs["units"]
         panels[1].set_ylabel(f"Spread ({unit_label(unit)})" if unit else "Spread")
-        panels[1].set_ylim(bottom=0)
+        panels[1].set_ylim(0, 1.1 * panels[1].get_ylim()[1])
 
 
 def _mark(axes: Axes, x: float, edges: Array, entry: dict[str, Any]) -> None:

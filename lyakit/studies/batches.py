@@ -88,13 +88,10 @@ class BatchResult:
         lines += [f"  and {len(self.failures) - 5} more."] if len(self.failures) > 5 else []
         if self.flags:
             lines.append(f"Flags: {', '.join(f'{flag} {n}' for flag, n in self.flags.items())}.")
-        return "\n".join(
-            [
-                *lines,
-                *self.advice,
-                f"Wrote {self.folder / batch_files.TABLE} and {batch_files.SAMPLES}",
-            ]
-        )
+        others = [name for name in batch_files.OUTPUTS if name != batch_files.TABLE]
+        others = [name for name in others if (self.folder / name).exists()]
+        wrote = f"Wrote {', '.join([str(self.folder / batch_files.TABLE), *others])}"
+        return "\n".join([*lines, *self.advice, wrote])
 
 
 def batch(

@@ -68,12 +68,14 @@ def merged(whole: Mapping[str, str], bins: Mapping[str, Mapping[str, str]]) -> d
 def notes_on(members: Members, name: str) -> list[str]:
     notes, kinds = [], members.constraints
     counts = {
-        "give upper limits": np.sum(kinds == "upper_limit"),
-        "give lower limits": np.sum(kinds == "lower_limit"),
-        "say little alone": np.sum(kinds == "prior") * (name not in ("z", "z_sys")),
+        "an upper limit": np.sum(kinds == "upper_limit"),
+        "a lower limit": np.sum(kinds == "lower_limit"),
+        "little but the prior": np.sum(kinds == "prior") * (name not in ("z", "z_sys")),
     }
-    if weak := [f"{count} {text}" for text, count in counts.items() if count]:
-        notes.append(f"Of the {kinds.size} galaxies, {', '.join(weak)}. They all count.")
+    if weak := [f"{text} for {count}" for text, count in counts.items() if count]:
+        notes.append(
+            f"Of the {kinds.size} galaxies, the batch gives {', and '.join(weak)}. They all count."
+        )
     low, _, high = members.likelihoods.marks.T
     if (low == high).all() and (kinds == "measured").any():
         notes.append("The batch gives no errors, so they are still part of the spread.")
