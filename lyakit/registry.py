@@ -144,7 +144,13 @@ def register(plugin: object, name: str | None = None) -> None:
     name = name or getattr(plugin, "__name__", type(plugin).__name__)
     registry = installed()
     others = Registry([part for part in registry.parts if part.plugin != name])
-    others.add(name, plugin, installed=False)
+    try:
+        others.add(name, plugin, installed=False)
+    except (LyakitError, TypeError) as error:
+        raise LyakitError(
+            f"Cannot register {name}: {error} Give a module, or an instance, whose hook returns "
+            "a list of your classes."
+        ) from error
     registry.parts = others.parts
 
 

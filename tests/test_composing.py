@@ -66,7 +66,8 @@ def test_a_broad_source_and_a_blur_are_recovered_from_the_command_line(cli):
         ("broad+broad", "one or two gases"),
         ("thin-shell+", "one or two gases"),
         ("clumpy+clumpy+clumpy", "one or two gases"),
-        ("thin-shell+braod", "Unknown geometry 'braod'"),
+        ("thin-shell+braod", "Unknown geometry 'braod'. Did you mean 'broad'"),
+        ("thin-shell+blur", "--degrader blur"),
         ("thin-shell+damped", "damped cannot be composed"),
     ],
 )

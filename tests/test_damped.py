@@ -202,3 +202,15 @@ def test_gs_z13_behind_a_neutral_igm(reference_data):
     priors = {"f_cov": 0, "igm_neutral": 1, "igm_bubble": 0.01}
     result = lyakit.fit(breaks.jwst("GS_z13*"), geometry="damped", priors=priors, seed=1)
     assert result.posterior["z_sys"].median() == pytest.approx(breaks.GS_Z13, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    "text", ["wavelength,flux,\n1100,1,\n1400,3,", "flux,wave\n1,1100\n3,1400"]
+)
+def test_a_continuum_file_is_read_by_its_headings(tmp_path, text):
+    (tmp_path / "stars.csv").write_text(text)
+    read, given = (
+        lyakit.load_geometry("damped", continuum=source).profile(log_nh=20)
+        for source in (tmp_path / "stars.csv", ([1100, 1400], [1, 3]))
+    )
+    np.testing.assert_allclose(read, given)

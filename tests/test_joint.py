@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lyakit
@@ -166,3 +167,30 @@ def test_the_jades_grating_and_prism_fit_together(reference_data):
     result = lyakit.fit(both, 8.28, seed=1)
     assert holds(result, "z_sys", breaks.JADES_Z, 0.95)
     assert result.spectra[1]["model_p16"].min() >= 0
+    # Only the prism shows the continuum.
+    ew, alone = result.to_dict()["parameters"]["ew"], lyakit.measure(both[1], breaks.JADES_Z)
+    assert ew["constraint"] == "measured"
+    assert ew["p16"] < alone.to_dict()["parameters"]["ew"]["p50"] < ew["p84"]
+
+
+def test_a_line_that_a_galaxy_lacks_is_blank_in_the_table(tmp_path):
+    known = {
+        "z": 7.5,
+        "log_nh": 20,
+        "beta": -2,
+        "instrument": "nirspec-prism",
+        "snr": 30,
+        "seed": 1,
+    }
+    rows = []
+    for name, ew, galaxy in (("dark", 0, "-"), ("bright", 400, "-")):
+        lyakit.write_spectrum(lyakit.mock("damped", ew_line=ew, **known), tmp_path / f"{name}.nc")
+        rows.append(
+            {"name": name, "file": str(tmp_path / f"{name}.nc"), "z": 7.5, "galaxy": galaxy}
+        )
+    lyakit.batch(pd.DataFrame(rows), tmp_path / "out", geometry="damped", seed=1, workers=1)
+    lines = (tmp_path / "out" / "results.tex").read_text("utf-8").splitlines()
+    (dark,), (bright,) = ([x for x in lines if name in x] for name in ("dark", "bright"))
+    assert "250" not in dark
+    assert dark.count("&") == bright.count("&")
+    assert dark.count("--") == bright.count("--") + 3

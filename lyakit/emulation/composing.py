@@ -8,12 +8,12 @@ import numpy as np
 import xarray as xr
 
 from lyakit._support.arrays import Array, Values
-from lyakit._support.errors import LyakitError
+from lyakit._support.errors import LyakitError, unknown_name
 from lyakit.emulation.geometry import EW_IN, SIGMA_IN, EmulatedGeometry
 from lyakit.interfaces.geometry import Geometry
 from lyakit.model.parameters import GivenValues, Parameter
 from lyakit.model.priors import LogUniform, Uniform
-from lyakit.registry import load_geometry
+from lyakit.registry import installed, load_geometry
 
 BROAD = "broad"
 BROAD_FROM = 250.0
@@ -115,6 +115,13 @@ def compose(*parts: Any, **options: Any) -> Geometry:
         raise LyakitError(
             f'A composition joins one or two gases, and "{BROAD}" at most once, as in '
             f'"GAS+{BROAD}" or "GAS+GAS". This is {"+".join(map(str, parts))!r}.'
+        )
+    known, degraders = (installed().names(kind) for kind in ("geometry", "degrader"))
+    for name in (gas for gas in gases if isinstance(gas, str) and gas not in known):
+        if name in degraders:
+            raise LyakitError(f"{name} is a degrader, not a gas. Give it as --degrader {name}.")
+        raise LyakitError(
+            f"{unknown_name('geometry', name, [*known, BROAD])}{installed().broken()}"
         )
     loaded = [load_geometry(gas, **(options if gas == gases[0] else {})) for gas in gases]
     for gas in (gas for gas in loaded if not isinstance(gas, EmulatedGeometry)):

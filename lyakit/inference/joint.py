@@ -8,9 +8,10 @@ from lyakit._support.arrays import Array
 from lyakit.inference import flags
 from lyakit.inference.assessment import Assessment
 from lyakit.inference.constraints import MEASURED, PRIOR
-from lyakit.inference.observed import DETECTED, gaussian_samples
+from lyakit.inference.observed import DETECTED, gaussian_samples, observed
 from lyakit.inference.results import Quantity, Remarks, thinned
 from lyakit.inference.sampling import Fits
+from lyakit.measuring.observation import observe
 from lyakit.spectra.windows import LineWindows
 
 FIRST_STREAM = 20
@@ -58,9 +59,8 @@ def remark(fits: Fits, remarks: Remarks) -> None:
         flags.flag_misfit(own, line, fits.models[0], assessment)
         poor += [f"In spectrum {number}: {text}" for text in own.warnings[0].values()]
         if _signal_to_noise(line, assessment)[0] < DETECTED:
-            remarks.note(
-                [0], f"Spectrum {number} shows none of the model's light, so it adds little."
-            )
+            text = f"Spectrum {number} shows none of the model's light, so it adds little."
+            remarks.flag([0], "spectrum_unused", f"{text} Check that it is of the same galaxy.")
         described.append(
             {
                 "number": number,
@@ -79,8 +79,24 @@ def remark(fits: Fits, remarks: Remarks) -> None:
     each_chi2 = ", ".join(f"{one['chi2_red']:.2f}" for one in described)
     remarks.note([0], f"Fitted {len(numbers)} spectra together, with a reduced χ² of {each_chi2}.")
     if not fits.lines.wide:
-        text = "The flux, ew, v_red and f_esc, and the calibration of z_sys, are from spectrum"
-        remarks.note([0], f"{text} {numbers[0]}, which shows the line best.")
+        text = f"Spectrum {numbers[0]} shows the line best, so it gives the observed values"
+        remarks.note([0], f"{text} and the calibration of z_sys.")
+
+
+def equivalent_width(fits: Fits, z_sys: Array, own: Quantity, remarks: Remarks) -> Quantity:
+    """The main spectrum's `own`; or, if that is only a limit, one that another spectrum measures.
+
+    A prism often shows the continuum that a grating cannot.
+    """
+    assert fits.lines.joint
+    each = list(zip(fits.lines.joint.numbers, fits.lines.members, fits.assessments, strict=True))
+    for number, line, assessment in each[1:] if own.constraint[0] != MEASURED else ():
+        seen = observe(line)
+        ew = observed(seen, z_sys, assessment.is_subtracted, own.samples.shape[1])["ew"]
+        if ew.constraint[0] == MEASURED and seen.flux.flux[0] > DETECTED * seen.flux.error[0]:
+            remarks.note([0], f"ew is from spectrum {number}, which shows the continuum.")
+            return ew
+    return own
 
 
 def _signal_to_noise(line: LineWindows, assessment: Assessment) -> Array:

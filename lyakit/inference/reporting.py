@@ -25,6 +25,10 @@ ABSORBER = (
     "z_sys is the redshift of the trough. An outflow moves that to the blue of systemic, often by "
     "hundreds of km/s, which its error leaves out. Give the redshift if you know it."
 )
+EMITTER = (
+    "z_sys rests on a Gaussian line and on the prior for its offset, which have not been tested on "
+    "real galaxies. The default geometry gives a calibrated redshift from a resolved line."
+)
 
 
 def report(plan: FitPlan, fits: Fits, known: list[Known], kept: int | None) -> Results:
@@ -87,6 +91,8 @@ def _of_the_line(
     features = fits.values | {"ew": rough_ew(observation, is_subtracted)[:, None]}
     z_sys = systemic_redshift(lines, model, methods, features, assessment.peak, fits.on_z, remarks)
     seen = observed(observation, z_sys, is_subtracted, max(count, OBSERVED_SAMPLES))
+    if lines.joint:
+        seen["ew"] = joint.equivalent_width(fits, z_sys, seen["ew"], remarks)
     f_esc = escape_fraction(seen["flux"], seen["ew"], lines.z >= IGM_FROM_Z, balmer, remarks)
     flags.flag_line(remarks, lines, model, assessment, seen["ew"])
     flag_short(observation, remarks)
@@ -107,8 +113,8 @@ def _of_the_break(fits: Fits, z: Quantity, remarks: Remarks) -> Quantity:
         if not (given and is_known):
             remarks.note([row], "z_sys is the model's z: no calibration on real galaxies applies.")
             has_line, is_resolved, _ = fits.lines.wide.contents[row]
-            if is_resolved and not has_line:
-                remarks.flag([row], "uncalibrated", ABSORBER)
+            if is_resolved:
+                remarks.flag([row], "uncalibrated", EMITTER if has_line else ABSORBER)
             continue
         remarks.note([row], "z_sys is the redshift that you supplied.")
         samples[row] = given.quantile(even_shares(samples.shape[1]))

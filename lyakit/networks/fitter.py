@@ -187,8 +187,8 @@ class NetworkFitter(Fitter):
         path = (self.weights_folder or Path()) / f"{geometry.name}.{self.network_kind}.nc"
         if not (self.weights_folder and path.exists()):
             raise LyakitError(
-                f"No {self.network_kind} network ships for {geometry.name}. Make one with `lyakit "
-                "train`, and give it with --network."
+                f"No {self.network_kind} network ships for {geometry.name}. Use mcmc, or make one "
+                "with `lyakit train` and give it with --network."
             )
         return path
 

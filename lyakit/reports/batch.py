@@ -21,6 +21,17 @@ def shown_quantities(results: xr.Dataset) -> list[str]:
     return [*dict.fromkeys(limited(n) if limited(n) in sampled else n for n in present)]
 
 
+def without_placeholders(results: xr.Dataset, names: list[str]) -> xr.Dataset:
+    """Blanks a parameter where it was fixed, if other rows fit it: say, a line that one lacks."""
+    for name in (n for n in names if n != "z_sys" and f"{n}_constraint" in results):
+        is_given = results[f"{name}_constraint"] == "prior"
+        is_fixed = is_given & (results[f"{name}_p16"] == results[f"{name}_p84"])
+        if is_fixed.any() and (~is_fixed & results[f"{name}_p50"].notnull()).any():
+            blanks = {f"{name}_{key}": np.nan for key in KEYS[:3]} | {f"{name}_constraint": ""}
+            results = results.assign({n: results[n].where(~is_fixed, x) for n, x in blanks.items()})
+    return results
+
+
 def write_latex(results: xr.Dataset, path: Path) -> None:
     """A `tabular` of medians with their 68% intervals, or of limits, to `\\input`."""
     names, flags = shown_quantities(results), results["flags"].values

@@ -34,6 +34,11 @@ def write_comparison(found: xr.Dataset, folder: Path) -> None:
     tables["agreement"] = agreement[
         agreement["method"].map(order) < agreement["other_method"].map(order)
     ]
+    # `unit` is that of the error, which may be in dex or rest Å.
+    units = answers.pop("unit")
+    answers.insert(list(answers).index("error") + 1, "unit", units)
+    value_units = answers["parameter"].map(found["value_unit"].to_series())
+    answers.insert(list(answers).index("p16"), "value_unit", value_units)
     tables["answers"] = answers[answers["p50"].notna() | (answers["parameter"] == "z_sys")]
     for name, table in tables.items():
         write_table(table, folder / f"{name}.csv")

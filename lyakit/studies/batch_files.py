@@ -105,8 +105,9 @@ def write_for_papers(folder: Path, count: int, plot: str) -> None:
     if count > report.MOST_ROWS and not pictures:  # Opening a long file reads all its text.
         (folder / LATEX).unlink(missing_ok=True)
         return
-    with open_netcdf(folder / SAMPLES) as results:
-        names = report.shown_quantities(results)
+    with open_netcdf(folder / SAMPLES) as stored:
+        names = report.shown_quantities(stored)
+        results = report.without_placeholders(stored, names)
         if names and count <= report.MOST_ROWS:
             report.write_latex(results, folder / LATEX)
         else:

@@ -10,6 +10,7 @@ from lyakit._support.arrays import Array, groups_of
 from lyakit.inference.plan import FitPlan
 from lyakit.spectra.members import different_redshifts
 from lyakit.spectra.readers.catalogue import heading_for
+from lyakit.spectra.readers.cells import MISSING
 from lyakit.studies.blocks import Block, Stack
 from lyakit.studies.columns import FILE
 from lyakit.studies.sources import Source
@@ -28,7 +29,10 @@ def by_galaxy(source: Source, plan: FitPlan) -> Source:
             source.advice = [*source.advice, f"{text} {GALAXY}."]
         return source
     cells = source.carried.get(heading, source.given_names)
-    labels = ["" if _is_empty(cell) else str(cell) for cell in cells]
+    labels = ["" if MISSING.fullmatch(text := str(cell).strip()) else text for cell in cells]
+    if len({label.casefold() for label in labels}) < len(set(labels)):
+        text = f"Rows whose {GALAXY} differs only in its capitals are fitted apart."
+        source.advice = [*source.advice, text]
     groups = groups_of(label or row for row, label in enumerate(labels))
     if len(groups) == len(source):
         return source
@@ -56,7 +60,7 @@ class Galaxies(Source):
         self._known = {n: self._first(x) for n, x in rows._known.items()}
         self._faults = {at: text for at, own in enumerate(groups) if (text := self._fault(own))}
         shared = [own for own in groups if len(own) > 1]
-        text = f"{sum(map(len, shared))} rows share a {GALAXY}, and make {len(shared)} joint fits."
+        text = f"{sum(map(len, shared))} rows share a {GALAXY}. Joint fits: {len(shared)}."
         self.advice = [*rows.advice, text]
 
     def identities(self) -> Sequence[str]:

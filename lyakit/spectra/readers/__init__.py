@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from lyakit._support.errors import LyakitError
@@ -105,16 +106,21 @@ def text_table(content: bytes) -> Columns:
 
 
 def read_curves(path: PathLike) -> xr.DataArray:
-    """A text table on (`curve`, `x`): its first column is `x`, with `units` if they are stated.
-
-    Columns that are named as errors are left out.
+    """A text table on (`curve`, `x`): `x` is the column that is named as a wavelength, or else the
+    first, with `units` if they are stated. Empty columns, and those named as errors, are left out.
     """
     with naming(path):
         table = text_table(load_bytes(path))
-        kept = [i for i, name in enumerate(table.names) if i and role_of(name) not in UNCERTAINTIES]
+        roles = list(map(role_of, table.names))
+        axis = roles.index("wavelength") if "wavelength" in roles else 0
+        kept = [i for i, role in enumerate(roles) if i != axis and role not in UNCERTAINTIES]
+        kept = [i for i in kept if not np.isnan(table.column(i)).all()]
         if not kept:
-            raise LyakitError("It has errors, but no curve.")
-        stated = table.unit(0)
+            raise LyakitError("It has no curve beside its axis and any errors.")
+        stated = table.unit(axis)
         units = {"units": str(parse_unit(stated) or stated)} if stated else {}
-        coordinates = {"curve": [table.names[i] for i in kept], "x": ("x", table.column(0), units)}
+        coordinates = {
+            "curve": [table.names[i] for i in kept],
+            "x": ("x", table.column(axis), units),
+        }
         return xr.DataArray(list(map(table.column, kept)), coordinates, ("curve", "x"))
