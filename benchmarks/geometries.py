@@ -15,7 +15,8 @@ MODELS = {
     "turbulent-shell": None,
     "clumpy": 1.45,
     "clumpy+broad": None,
-    "thin-shell+thin-shell+broad": 1.2,
+    "thin-shell+thin-shell+broad": None,
+    "clumpy+thin-shell+broad": 1.2,
 }
 """Each with the most excess misfit that is aimed for."""
 SPAN = -1100, 1350

@@ -80,14 +80,18 @@ def test_the_datas_shape_does_not_calibrate_an_absorbed_line(shell):
             assert not found.terms.keys() & light_profile.NAMES
 
 
-@pytest.fixture(scope="module")
-def sample():
-    rng = np.random.default_rng(1)
+def mock_sample(seed):
+    rng = np.random.default_rng(seed)
     ranges = {"z": (2.99, 3.01), "v_exp": (50, 250), "log_nh": (19, 20.5)}
     values = {name: xr.DataArray(rng.uniform(*ranges[name], 500), dims="galaxy") for name in ranges}
     gas = {"tau_a": 0.1, "ew_in": 100, "sigma_in": 100}
-    spectra = lyakit.mock(wavelength=WAVELENGTH, fwhm=1, snr=40, seed=1, **values, **gas)
+    spectra = lyakit.mock(wavelength=WAVELENGTH, fwhm=1, snr=40, seed=seed, **values, **gas)
     return spectra[["flux", "error", "fwhm"]].reset_coords(drop=True).assign(z_true=values["z"])
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return mock_sample(1)
 
 
 @pytest.mark.parametrize("method", ["gm", "ic", "gm-f"])
@@ -111,7 +115,7 @@ def test_a_network_learns_from_the_users_sample(cli, sample):
         'estimator = "nn-uniform"\ncatalogue = "known.nc"\noptions.width = 32'
     )
     assert cli("train mine.toml")[0] == 0
-    unseen = sample.isel(galaxy=slice(400, None))
+    unseen = mock_sample(2)
     z_sys = lyakit.estimate_redshift(unseen, 3, method="nn-uniform", network="mine.nc")
     learnt = rest_angstroms(z_sys.median("sample"), unseen["z_true"])
     plain = rest_angstroms(lyakit.estimate_redshift(unseen, 3, method="gm"), unseen["z_true"])

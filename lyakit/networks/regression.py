@@ -11,7 +11,8 @@ from lyakit._support.errors import LyakitError
 from lyakit.networks.perceptron import Perceptron
 from lyakit.networks.training import Schedule, compiled, from_keras, keras_perceptron, shuffled
 
-HELD_OUT, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.15, 20, 5000
+SAMPLE_SIZES, HELD_OUT = (80, 400, 1000, 33_000), (20, 100, 150, 5000)
+"""A small sample gives up a quarter, since fewer examples would leave the error itself unknown."""
 ROUNDS, PASSES = 16, 200
 RATE = 0.006
 STEPS = 640, 4800
@@ -32,7 +33,7 @@ class Regression:
     ) -> "Regression":
         """Train with Keras on inputs of order one, keeping the round that generalises best."""
         order = np.random.default_rng(seed).permutation(len(inputs))
-        count = int(np.clip(HELD_OUT * len(inputs), FEWEST_HELD_OUT, MOST_HELD_OUT))
+        count = int(np.interp(len(inputs), SAMPLE_SIZES, HELD_OUT))
         held, used = order[:count], order[count:]
         centre, mean, spread = inputs.mean(axis=0), targets.mean(), targets.std() + 1e-9
         examples = inputs[used] - centre, ((targets[used, None] - mean) / spread).astype(np.float32)
@@ -50,11 +51,16 @@ class Regression:
             model.fit(*rows, batch, shuffle=False, verbose=0)
             (weights, biases), last = from_keras(model).layers
             network = Perceptron(((weights, biases - centre @ weights), last))
-            network = network.followed_by(np.array([[spread]]), np.array([mean]))
-            candidates.append(
-                cls(network, np.sort(targets[held] - network(inputs[held])[:, 0]), about)
-            )
-        return min(candidates, key=lambda candidate: np.nan_to_num(candidate.errors.std(), nan=1e9))
+            candidates.append(network.followed_by(np.array([[spread]]), np.array([mean])))
+        errors = np.array([targets[held] - network(inputs[held])[:, 0] for network in candidates])
+
+        def best_on(some: Array) -> int:
+            return int(np.nan_to_num(some.std(axis=1), nan=1e9).argmin())
+
+        # The examples that choose a round flatter it, so each half scores the other's choice.
+        first, second = np.array_split(errors, 2, axis=1)
+        fair = np.append(first[best_on(second)], second[best_on(first)])
+        return cls(candidates[best_on(errors)], np.sort(fair), about)
 
     def __call__(self, inputs: Array) -> Array:
         return self.perceptron(inputs)[:, 0].astype(float)
