@@ -190,3 +190,11 @@ def test_a_faulty_simulation_is_named(simulation, spoil, message, tmp_path):
 def test_a_faulty_study_is_named(study, message):
     with pytest.raises(LyakitError, match=message):
         lyakit.run_survey(study, workers=1)
+
+
+def test_only_some_qualities_need_measure_the_clustering():
+    noisy = {"fwhm": 1, "pixel": 0.5, "snr": 10}
+    qualities = [{"ideal": True}, noisy, noisy | {"snr": 15, "galaxies": 100}]
+    study = {"estimators": ["gm"], "population": {"box": 50}, "quality": qualities}
+    found = lyakit.run_survey(study | {"clustering": {"reach": 8}}, workers=1, progress=False)
+    assert found["monopole"].notnull().any(["estimator", "s"]).values.tolist() == [1, 1, 0]

@@ -77,7 +77,10 @@ def run_survey(
         found.update({"learning": scorer.learning_curves()} if grid.learning else {})
         by_quality.append(found)
 
-    found = xr.concat(by_quality, "quality", data_vars="all", join="outer").merge(stacks)
+    # A quality with no clustering, or no learning curve, lacks those coordinates.
+    found = xr.concat(
+        by_quality, "quality", data_vars="all", coords="minimal", compat="override", join="outer"
+    ).merge(stacks)
     if "monopole" in found:
         found.update({f"true_{name}": box.true[name] for name in ("monopole", "quadrupole", "xi")})
     found = found.assign_coords(
