@@ -69,9 +69,10 @@ def find_break(
         with naming(member, members):
             spectra.append(Broad(member, z, own, airglow))
     is_blind = bool(np.isnan(z))
+    shifts, each = _everywhere(spectra)
     if is_blind:
-        z = _clearest_break(spectra)
-    warnings = _check_elsewhere(spectra, z, is_known)
+        z = _clearest_break(shifts, each.sum(axis=0))
+    warnings = _check_elsewhere(spectra, shifts, each, z, is_known)
     covering = [one for one in spectra if one.covers(z, window)]
     if not any(one.reaches_line(z) for one in covering):
         with naming(members[0], members):
@@ -116,9 +117,7 @@ def _everywhere(spectra: Sequence[Broad]) -> tuple[Array, Array]:
     return shifts, found
 
 
-def _clearest_break(spectra: Sequence[Broad]) -> float:
-    shifts, each = _everywhere(spectra)
-    total = each.sum(axis=0)
+def _clearest_break(shifts: Array, total: Array) -> float:
     best = int(total.argmax())
     if total[best] < CLEAR:
         raise NoLineError("The spectrum shows no clear break or trough. Give a rough --z.")
@@ -131,9 +130,10 @@ def _clearest_break(spectra: Sequence[Broad]) -> float:
     return float(redshift_of(shifts[best]))
 
 
-def _check_elsewhere(spectra: Sequence[Broad], z: float, is_known: bool) -> dict[str, str]:
+def _check_elsewhere(
+    spectra: Sequence[Broad], shifts: Array, each: Array, z: float, is_known: bool
+) -> dict[str, str]:
     """Refuses a spectrum whose break is obviously far from `z`, or flags it if `z` is known."""
-    shifts, each = _everywhere(spectra)
     for one, found in zip(spectra, each, strict=True):
         near = abs(shifts - shift_of(z)) * CELL < REACH
         own = float(redshift_of(shifts[found.argmax()]))
