@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import lyakit
+import lyakit_mcmc
 from benchmarks.common import holds, read_rows, rest_angstroms
 from lyakit import LYA, LyakitError, NoLineError
 from lyakit.spectra.finder import find_line
@@ -95,11 +96,16 @@ def test_other_starts_agree_and_leave_no_trace(spectrum, result, start, tmp_path
     assert (np.random.get_state()[1] == state).all()
 
 
-def test_short_chains_are_flagged(spectrum):
-    assert (
-        "unconverged"
-        in lyakit.fit(spectrum, 0.3, misfit=0, seed=1, start="uniform", max_steps=8).flags
-    )
+def test_chains_take_over_from_uneven_weights_and_are_flagged_if_short(
+    spectrum, result, monkeypatch
+):
+    monkeypatch.setattr(lyakit_mcmc, "MOST_DRAWS_PER_EFFECTIVE", 0)
+    settings = {"misfit": 0, "seed": 1, "effective_samples": 2000}
+    by_chains = lyakit.fit(spectrum, 0.3, **settings)
+    assert by_chains.diagnostics["steps"] > 0
+    assert "unconverged" not in by_chains.flags
+    assert half_width(by_chains, "log_nh") == pytest.approx(half_width(result, "log_nh"), rel=0.15)
+    assert "unconverged" in lyakit.fit(spectrum, 0.3, max_steps=8, **settings).flags
 
 
 def test_fixed_bounded_and_gaussian_priors(spectrum):

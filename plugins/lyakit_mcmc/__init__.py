@@ -16,7 +16,7 @@ from lyakit_mcmc.target import Target
 
 Problem: TypeAlias = tuple[Any, lyakit.Model, Mapping[str, lyakit.Prior], int]
 USUAL_GUIDE = "npe"
-MOST_DRAWS_PER_EFFECTIVE = 60
+MOST_DRAWS_PER_EFFECTIVE = 120
 """Importance sampling that needs more than this gives way to chains."""
 EVIDENCE_DRAWS = 4096
 FEWEST_STORED, STORED_PER_EFFECTIVE = 2000, 8
@@ -32,9 +32,9 @@ class Mcmc(lyakit.Fitter):
     Args:
         start: how the modes are found. "anneal" searches from the prior. Another fitter, such as
             "dnn", by name or as an instance, guides a briefer search. "auto" lets `npe` do so where
-            it has a network for the model, and else anneals. "pso" runs chains from the best point
+            it has a network for the model, and else anneals. "pso" climbs from the best points
             of a particle swarm, and "uniform" from all over the prior.
-        walkers: the number of chains.
+        walkers: the number of chains, if any are needed.
         effective_samples: how many independent samples every parameter must have.
         max_steps: when to give up, and flag the result as unconverged.
     """
@@ -71,27 +71,22 @@ class Mcmc(lyakit.Fitter):
         target = Target(lyakit.Posterior(spectra, model, priors))
         rng = np.random.default_rng(seed)
         pool, wanted = Pool(target, rng), self.effective_samples
-        mixture, wide, walkers = self._search(target, (spectra, model, priors, seed), pool, rng)
+        mixture, wide = self._search(target, (spectra, model, priors, seed), pool, rng)
         stored = max(int(STORED_PER_EFFECTIVE * wanted), FEWEST_STORED)
-        steps, warnings, effective = 0, {}, 0.0
-        if wide:
-            # With more parameters, weights say less of the tails that no draw has reached.
-            margin = max(target.dimensions, 6) / 5
-            most_draws = int(MOST_DRAWS_PER_EFFECTIVE * wanted)
-            mixture = pool.adapt(mixture, wide, margin * wanted, most_draws)
-            samples = (weighted := pool.posterior()).resampled(stored, rng)
-            effective, walkers = (
-                weighted.effective / margin,
-                np.resize(samples, (self.walkers, target.dimensions)),
-            )
+        # With more parameters, weights say less of the tails that no draw has reached.
+        margin = max(target.dimensions, 6) / 5
+        mixture = pool.adapt(mixture, wide, margin * wanted, int(MOST_DRAWS_PER_EFFECTIVE * wanted))
+        weighted = pool.posterior()
+        samples, effective = weighted.resampled(stored, rng), weighted.effective / margin
+        steps, warnings = 0, {}
         if effective < wanted:
-            assert walkers is not None
+            walkers = np.resize(samples, (self.walkers, target.dimensions))
             chains = sample(target, walkers, mixture, wanted, self.max_steps, rng)
             samples = rng.permutation(chains.samples)[:stored]
             steps, effective = chains.steps, chains.effective_samples
             if not chains.converged:
                 warnings["unconverged"] = UNCONVERGED.format(self.max_steps, 3 * self.max_steps)
-            pool.draw(chains.mixture, EVIDENCE_DRAWS)
+            pool.draw({chains.mixture: EVIDENCE_DRAWS})
         evidence, error = pool.posterior().log_evidence
         return xr.Dataset(
             {name: ("sample", column) for name, column in target.values(samples).items()},
@@ -115,7 +110,7 @@ class Mcmc(lyakit.Fitter):
                 guesses, warnings = _guesses(lyakit.load_fitter(USUAL_GUIDE), *problem)
                 if not warnings:
                     return guided_start(target, guesses, pool, rng)
-        return STARTS.get(self.start, STARTS["anneal"])(target, self.walkers, rng)
+        return STARTS.get(self.start, STARTS["anneal"])(target, pool, rng)
 
 
 def _guesses(

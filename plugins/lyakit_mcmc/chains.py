@@ -14,7 +14,7 @@ BLOCK = 20
 BURN_IN = 0.35
 JUMP_SHARE_TIMES_DIMENSIONS = 3.0
 """Jumps succeed less often the more parameters there are."""
-FIRST_SHARE = 0.15
+FIRST_SHARE, LOOSE_SHARE = 0.15, 0.2
 ARCHIVE = 2000
 MAX_DRIFT = 0.1
 """Standard deviations by which the two halves of the chains may differ, beyond noise."""
@@ -52,9 +52,8 @@ def sample(
     state = emcee.State(walkers, random_state=generator.get_state())
     mixtures, chain, steps = [first], np.empty((0, *shape)), 0
     while True:
-        move = emcee.moves.MHMove(
-            partial(_propose, [Proposals(m, jump_share, rng) for m in mixtures])
-        )
+        loose = [mixture.blended(mixture.loosened(), LOOSE_SHARE) for mixture in mixtures]
+        move = emcee.moves.MHMove(partial(_propose, [Proposals(m, jump_share, rng) for m in loose]))
         sampler = emcee.EnsembleSampler(*shape, log_probability, moves=move, vectorize=True)
         block = min(max(BLOCK, len(chain) // 5), max_steps - steps)
         state = sampler.run_mcmc(state, block, skip_initial_state_check=True)

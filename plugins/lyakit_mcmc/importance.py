@@ -5,6 +5,8 @@ weights flatter the tails, because later mixtures were fitted to the same draws.
 weighs each draw against its own mixture alone, which has no such bias.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -17,13 +19,15 @@ from lyakit_mcmc.target import Target
 
 LEARNT_PER_PARAMETER = 20
 """Effective draws that a mixture is fitted to, at the least."""
-HEAVIEST, MOST_COMPONENTS = 8, 12
+HEAVIEST, MOST_COMPONENTS = 16, 12
 """So many of the heaviest draws weigh alike, so that no lucky one takes a whole mixture."""
 POINTS_PER_PARAMETER = 200
 ROUND, GROWTH = 640, 1 / 6
 """The draws in a round: this many, or this share of all so far."""
 WARM_ROUNDS = (0.3, 0.5)
 """The powers of the likelihood at which the first rounds aim."""
+FEWEST_ROUNDS = 5
+"""A mixture finds a tail by steps, and until it has, the weights look even enough."""
 DEFENSIVE_SHARE = 0.15
 TRUNCATION = 0.3
 """No weight exceeds the total over n to this power (after Ionides 2008)."""
@@ -55,33 +59,48 @@ class Pool:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self._target, self._rng = target, rng
-        self._rounds: list[tuple[Mixture, int]] = []
+        self._rounds: list[int] = []
+        self._counts: Counter[Mixture] = Counter()
+        self._densities: dict[Mixture, Array] = {}
+        """Of each mixture, at every draw. One that is used again is not evaluated again."""
         self.points = np.empty((0, target.dimensions))
         self._prior = self._likelihood = self._own = self._pooled = np.empty(0)
 
-    def draw(self, mixture: Mixture, count: int) -> None:
-        """Add a round."""
-        points = mixture.draw(count, self._rng)
+    def draw(self, counts: Mapping[Mixture, int]) -> None:
+        """Add a round, of so many draws from each mixture."""
+        points = np.concatenate([each.draw(n, self._rng) for each, n in counts.items()])
         log_gaussian, log_weight, log_likelihood = self._target.evaluate(points)
         log_prior = log_gaussian - self._target.dimensions / 2 * np.log(2 * np.pi) + log_weight
-        self.points = np.concatenate([self.points, points])
-        density = mixture.evaluate(self.points)[0]
-        earlier = [each.evaluate(points)[0] + np.log(n) for each, n in self._rounds]
-        earlier = [self._pooled, np.logaddexp.reduce([np.full(count, -np.inf), *earlier])]
-        self._pooled = np.logaddexp(np.concatenate(earlier), density + np.log(count))
-        self._own = np.append(self._own, density[-count:])
         self._prior = np.append(self._prior, log_prior)
         self._likelihood = np.append(self._likelihood, log_likelihood)
-        self._rounds.append((mixture, count))
+        self.points = np.concatenate([self.points, points])
+        self._rounds.append(len(points))
+        self._counts.update(counts)
+        for each in self._counts:
+            known = self._densities.get(each, np.empty(0))
+            self._densities[each] = np.append(known, each.log_density(self.points[len(known) :]))
+        old, new = slice(0, -len(points)), slice(-len(points), None)
+        added = self._log_expected(counts, slice(None))
+        self._own = np.append(self._own, added[new] - np.log(len(points)))
+        self._pooled = np.append(
+            np.logaddexp(self._pooled, added[old]), self._log_expected(self._counts, new)
+        )
+
+    def _log_expected(self, counts: Mapping[Mixture, int], rows: slice) -> Array:
+        """The log of how densely so many draws of each mixture lie around some of the points."""
+        terms = np.array([self._densities[each][rows] + np.log(n) for each, n in counts.items()])
+        top = terms.max(axis=0)
+        return np.asarray(top + np.log(np.exp(terms - top).sum(axis=0)))
 
     def adapt(self, mixture: Mixture, wide: Mixture, wanted: float, most_draws: int) -> Mixture:
         """Add rounds until they are worth `wanted` samples, and return the last one's mixture.
 
         A share of each is drawn from `wide`, so that a mode which was passed over is tried again.
+        As many come from a looser mixture, which reaches along the tails.
         """
-        self.draw(mixture, ROUND)
+        self.draw({mixture: ROUND})
         # At first the aim is a warmer posterior, in which minor modes are easier to come upon.
-        for beta in chain(WARM_ROUNDS, repeat(1.0)):
+        for number, beta in enumerate(chain(WARM_ROUNDS, repeat(1.0)), 1):
             log_weights = self._pooled_weights(beta)
             # Weights that few draws would carry are flattened, so the mixture gets there in steps.
             while effective_count(log_weights) < self._enough:
@@ -89,16 +108,20 @@ class Pool:
             mixture = self._fitted(log_weights)
             if beta < 1.0:
                 wide = wide.blended(mixture, 0.5)
-            mixture = mixture.blended(wide, DEFENSIVE_SHARE)
-            self.draw(mixture, max(ROUND, round(GROWTH * len(self.points))))
-            if len(self.points) >= most_draws or self.posterior().effective >= wanted:
+            size = max(ROUND, round(GROWTH * len(self.points)))
+            shares = {mixture: 1 - 2 * DEFENSIVE_SHARE}
+            shares |= dict.fromkeys([wide, mixture.loosened()], DEFENSIVE_SHARE)
+            self.draw({each: round(share * size) for each, share in shares.items()})
+            if number >= FEWEST_ROUNDS and (
+                len(self.points) >= most_draws or self.posterior().effective >= wanted
+            ):
                 break
-        return mixture
+        return mixture.blended(wide, DEFENSIVE_SHARE)
 
     def posterior(self) -> Weighted:
         """The latest rounds, as many as are worth most together."""
         log_ratios, choices = self._prior + self._likelihood - self._own, []
-        for count in np.cumsum([count for _, count in self._rounds[::-1]]).tolist():
+        for count in np.cumsum(self._rounds[::-1]).tolist():
             log_weights = log_ratios[-count:] - np.log(count)
             most = log_weights.max()
             ceiling = most + np.log(np.exp(log_weights - most).sum()) - TRUNCATION * np.log(count)

@@ -13,10 +13,14 @@ from lyakit import Array
 
 DEGREES_OF_FREEDOM = 8
 """Tails heavier than the target's keep an independence sampler from sticking."""
-ITERATIONS = 6
+ITERATIONS = 8
+LOOSENING, TIGHT = 32.0, 0.01
+"""A loose mixture has so many times more variance, along axes that had well over this much."""
+NUMBERS_AT_ONCE = 50_000
+"""Few enough to stay in the processor's cache."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mixture:
     weights: Array
     means: Array
@@ -78,6 +82,24 @@ class Mixture:
 
     def widened(self, factor: float) -> "Mixture":
         return Mixture(self.weights, self.means, self.factors * factor, self.whitening / factor)
+
+    def loosened(self) -> "Mixture":
+        """Stretched along each axis that the data hardly constrain, to the prior's width at most.
+
+        An upper limit, as on the dust, has a plateau below it, which a mixture fitted to draws
+        near the limit would never reach.
+        """
+        conditional = 1 / (self.whitening**2).sum(axis=1)
+        added = LOOSENING * conditional**2 / (conditional + TIGHT)
+        added = np.minimum(added, np.maximum(1 - conditional, 0))
+        scales = self.factors @ self.factors.transpose(0, 2, 1)
+        factors = np.linalg.cholesky(scales + added[:, None] * np.eye(added.shape[1]))
+        return Mixture(self.weights, self.means, factors, np.linalg.inv(factors))
+
+    def log_density(self, points: Array) -> Array:
+        """Shape (n,)."""
+        pieces = np.array_split(points, len(points) * self.means.size // NUMBERS_AT_ONCE + 1)
+        return np.concatenate([self.evaluate(piece)[0] for piece in pieces])
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The log density, (n,), and each component's share of it, (components, n)."""

@@ -20,28 +20,27 @@ GUESS_ERROR = 0.02
 
 
 class Start(NamedTuple):
-    """A `mixture` that resembles the posterior, and either `walkers` to run chains from, or a
-    `wide` mixture with which importance sampling can correct it first."""
+    """A `mixture` that resembles the posterior, and a `wide` one that covers its other modes."""
 
     mixture: Mixture
-    wide: Mixture | None = None
-    walkers: Array | None = None
+    wide: Mixture
 
 
-def uniform_start(target: Target, walkers: int, rng: np.random.Generator) -> Start:
-    """Draws from the prior. The peaks above them guide the first proposals."""
-    population = rng.standard_normal((max(walkers, POPULATION), target.dimensions))
-    peaks = find_peaks(target, population, THOROUGH_CLIMB)
-    return Start(Mixture.fit(population, rng).blended(peaks, 0.7), walkers=population[:walkers])
+def uniform_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
+    """Climb from all over the prior."""
+    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
+    return _from_peaks(target, pool, pool.likeliest(POPULATION), THOROUGH_CLIMB)
 
 
-def swarm_start(target: Target, walkers: int, rng: np.random.Generator) -> Start:
-    """A ball around a particle swarm's best point (Gurung-López et al. 2022, §4.1)."""
-    peaks = find_peaks(target, swarm_search(target, rng), THOROUGH_CLIMB)
-    return Start(peaks, walkers=peaks.means[0] + peaks.steps(np.zeros(walkers, int), rng) / 2)
+def swarm_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
+    """Climb from the best points of a particle swarm (Gurung-López et al. 2022, §4.1)."""
+    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
+    # A swarm often gathers on one mode, and not always on the highest.
+    climbers = np.vstack([swarm_search(target, rng), pool.likeliest(BRIEF_CLIMB[0])])
+    return _from_peaks(target, pool, climbers, THOROUGH_CLIMB)
 
 
-def annealed_start(target: Target, walkers: int, rng: np.random.Generator) -> Start:
+def annealed_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
     """Anneal, and climb to the peaks."""
     cold, warm, hot = anneal(target, rng)
     peaks = find_peaks(target, rng.choice(hot, THOROUGH_CLIMB[0], replace=False), THOROUGH_CLIMB)
@@ -57,15 +56,19 @@ def guided_start(target: Target, guesses: Values, pool: Pool, rng: np.random.Gen
         np.where(np.isnan(points), noise, points + GUESS_ERROR * noise), rng, most=6
     )
     guide = guide.blended(guide.widened(2), 0.5)
-    pool.draw(Mixture.standard(target.dimensions), PRIOR_DRAWS)
+    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
     # These climbers owe nothing to the guide, so they find the modes that it does not know.
     climbers = np.vstack([pool.likeliest(BRIEF_CLIMB[0]), guide.draw(GUIDED_CLIMBERS, rng)])
-    pool.draw(guide, GUIDED_DRAWS)
-    wide = pool.warm_mixture().blended(find_peaks(target, climbers, BRIEF_CLIMB), 0.5)
+    pool.draw({guide: GUIDED_DRAWS})
+    return _from_peaks(target, pool, climbers, BRIEF_CLIMB)
+
+
+def _from_peaks(target: Target, pool: Pool, climbers: Array, climb: tuple[int, ...]) -> Start:
+    wide = pool.warm_mixture().blended(find_peaks(target, climbers, climb), 0.5)
     return Start(wide, wide)
 
 
-STARTS: dict[str, Callable[[Target, int, np.random.Generator], Start]] = {
+STARTS: dict[str, Callable[[Target, Pool, np.random.Generator], Start]] = {
     "anneal": annealed_start,
     "pso": swarm_start,
     "uniform": uniform_start,
