@@ -7,6 +7,7 @@ import xarray as xr
 import lyakit
 from lyakit import testing
 from lyakit.registry import installed
+from lyakit.testing.trials import SHELL
 
 CHECKS = {
     kind: getattr(testing, f"check_{kind}")
@@ -136,7 +137,7 @@ ONES, SHARES = np.ones(449), np.random.default_rng(1).random(200)
         ("fitter", fitter(lambda prior: prior.quantile(SHARES)), "ignores the data"),
         ("fitter", fitter(lambda prior: prior.quantile(np.full(9, 0.5))), "ignores the data"),
         ("fitter", at_the_peak(lambda _, prior, rng: prior.quantile(rng.random(200))), "ignores"),
-        ("fitter", at_the_peak(lambda name, *_: np.full(200, testing.SHELL[name])), "ignores"),
+        ("fitter", at_the_peak(lambda name, *_: np.full(200, SHELL[name])), "ignores"),
         ("fitter", of_many(lambda x: 0.8 * x + 0.2 * x.mean(axis=0)), "affect each other"),
         ("degrader", dimmer(lambda fwhm: fwhm[:1]), "is vectorised, but"),
         ("degrader", degrader(lambda b: replace(b, error=0 * b.flux), lyakit.Stage.NOISE), "error"),
@@ -167,3 +168,60 @@ def test_faults_are_named(kind, plugin, fault):
 )
 def test_the_same_plugins_pass_without_their_faults(kind, plugin):
     CHECKS[kind](plugin)
+
+
+@pytest.mark.parametrize("name", installed().names("instrument"))
+def test_shipped_instruments_keep_the_contract(name):
+    testing.check_instrument(name)
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ({"low": 0.6, "high": 0.9}, "in Å"),
+        ({"fwhm": lambda wavelength: 4000}, "resolving power of 1.88"),
+        ({"fwhm": lambda wavelength: 7000 - wavelength}, "not positive"),
+        ({"frame": "vac"}, "frame"),
+    ],
+)
+def test_an_instruments_faults_are_named(change, fault):
+    sound = lyakit.Instrument("faulty", 6000, 9000, lambda wavelength: 2.0, "its manual")
+    testing.check_instrument(sound)
+    with pytest.raises(AssertionError, match=f"'faulty'.*{fault}"):
+        testing.check_instrument(replace(sound, **change))
+
+
+class Finch(lyakit.Reader):
+    name = "faulty"
+
+    def matches(self, file):
+        return file.content.startswith(b"FINCH")
+
+    def read(self, file):
+        ones = np.ones(50)
+        return lyakit.Columns.of({"wavelength": np.arange(7000, 7050), "flux": ones, "error": ones})
+
+
+@pytest.mark.parametrize(
+    ("method", "function", "fault"),
+    [
+        ("matches", lambda _, file: True, "claims a text table"),
+        ("matches", lambda _, file: False, "does not match its file"),
+        ("matches", lambda _, file: "FINCH" in file.content.decode(), "fails when asked"),
+        ("read", lambda _, file: lyakit.Columns.of({"a": [1.0]}), "Cannot read"),
+    ],
+)
+def test_a_readers_faults_are_named(method, function, fault, tmp_path):
+    (path := tmp_path / "example.finch").write_text("FINCH", "utf-8")
+    testing.check_reader(Finch, path)
+    with pytest.raises(AssertionError, match=fault):
+        testing.check_reader(type("Faulty", (Finch,), {method: function}), path)
+    assert "faulty" not in installed().names("reader")
+
+
+def test_no_shipped_reader_claims_or_fails_on_other_formats(tmp_path):
+    lyakit.write_spectrum(lyakit.mock(z=3, fwhm=1, snr=9, **SHELL), path := tmp_path / "mock.txt")
+    testing.check_reader("text", path)
+    for name in set(installed().names("reader")) - {"text"}:
+        with pytest.raises(AssertionError, match="does not match its file"):
+            testing.check_reader(name, path)

@@ -78,5 +78,7 @@ def symbol(name: str) -> str | None:
     """Between dollar signs; None for a name that has none, such as a plugin's."""
     if (name := limited(name)) in SYMBOLS:
         return f"${SYMBOLS[name]}$"
+    if number := re.fullmatch(r"flux_scale_(\d+)", name):
+        return rf"$\mathrm{{scale}}_{{{number[1]}}}$"
     first = name.removesuffix("_2")  # A mixture's second gas.
     return f"$({SYMBOLS[first]})_2$" if first in SYMBOLS else None

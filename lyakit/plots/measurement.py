@@ -78,8 +78,10 @@ def plot_measurement(measurement: Measurement, path: PathLike | None, title: str
         loc="outside lower center",
         ncols=3,
         frameon=False,
-        fontsize="x-small",
-        columnspacing=1,
+        fontsize="small",
+        columnspacing=0.8,
+        handlelength=1.2,
+        handletextpad=0.5,
     )
     add_caption(figure, title, measurement.flags)
     return finished(figure, path)

@@ -99,6 +99,11 @@ def members_of(batch: xr.Dataset, name: str, exclude: Collection[str]) -> Member
     )
 
 
+def is_measured(batch: xr.Dataset) -> bool:
+    """Whether the batch is of `measure`, which alone reports the continuum."""
+    return "continuum" in batch
+
+
 def is_derived(batch: xr.Dataset, name: str) -> bool:
     """Whether a quantity follows from a fit's parameters, so that their priors shape it."""
     return name != "z" and "nuisance" in batch[name].attrs and "part" not in batch[name].attrs
@@ -158,7 +163,7 @@ def _as_ratio(batch: xr.Dataset, name: str) -> tuple[Array, Array]:
         low, middle, high = (_numbers(batch, f"{of}_p{p}") for p in PERCENTILES)
         return np.asarray(2 * middle / np.where(high > low, high - low, np.nan))
 
-    if name != "ew" or "continuum" not in batch:
+    if name != "ew" or not is_measured(batch):
         return (np.full(batch.sizes["spectrum"], np.nan),) * 2
     limit, flux = _numbers(batch, "ew_limit_p50"), np.maximum(snr("flux"), 1)
     return snr("continuum"), np.where(limit > 0, limit / DETECTED, _numbers(batch, "ew_p50") / flux)

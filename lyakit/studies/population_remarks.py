@@ -65,7 +65,8 @@ def merged(whole: Mapping[str, str], bins: Mapping[str, Mapping[str, str]]) -> d
     return warnings
 
 
-def notes_on(members: Members, name: str) -> list[str]:
+def notes_on(members: Members, name: str, needed_lines: bool) -> list[str]:
+    """`needed_lines` is whether the batch's method may have failed for want of a line."""
     notes, kinds = [], members.constraints
     counts = {
         "an upper limit": np.sum(kinds == "upper_limit"),
@@ -82,7 +83,8 @@ def notes_on(members: Members, name: str) -> list[str]:
     if members.left_out:
         reasons = "; ".join(f"{count} {text}" for text, count in members.left_out.items())
         advice = " If they show no line, --method measure gives their limits."
-        notes.append(f"Rows left out: {reasons}.{advice * (FAILED in members.left_out)}")
+        advice *= needed_lines and FAILED in members.left_out
+        notes.append(f"Rows left out: {reasons}.{advice}")
     if members.flags:
         raised = ", ".join(f"{flag} {count}" for flag, count in members.flags.items())
         notes.append(f"Flags among those that count: {raised}. --exclude FLAG leaves them out.")

@@ -24,6 +24,7 @@ from lyakit.studies.population_members import (
     Members,
     column_of,
     is_derived,
+    is_measured,
     members_of,
 )
 from lyakit.studies.population_result import Population
@@ -74,6 +75,7 @@ def fit_population(
         members = members_of(stored, parameter, exclude)
         raised = set(" ".join(stored["flags"].values.tolist()).split())
         about, derived = dict(stored[parameter].attrs), is_derived(stored, parameter)
+        needed_lines = not is_measured(stored)
         galaxies = _galaxies(stored, members, about, column)
         shape = _shape(members, parameter, bool(about.get("log")) and not shared, log)
         name = by if isinstance(by, str) else "value"
@@ -95,7 +97,8 @@ def fit_population(
     warnings = remarks.merged(own, flags)
     warnings |= {"prior_not_removed": remarks.DERIVED.format(parameter)} if derived else {}
     notes = [f"No row has the flag {flag!r} to exclude." for flag in exclude if flag not in raised]
-    notes += _notes_on_bins(parts, members, name, parameter) + remarks.notes_on(members, parameter)
+    notes += _notes_on_bins(parts, members, name, parameter)
+    notes += remarks.notes_on(members, parameter, needed_lines)
     posterior = _posterior(whole, parameter, about, shared)
     return Population(
         posterior,

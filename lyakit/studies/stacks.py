@@ -36,6 +36,7 @@ UNITS = {
     "luminosity": "erg/s/Angstrom",
 }
 FLUXES = "flux", "error", "scatter", "bootstrap"
+MOST_REASONS = 3
 ROUGH = 350.0
 """km/s: real peaks scatter by less than this about their systemic redshifts."""
 UNASSIGNED = "The value to split by is missing, or outside the bins."
@@ -227,8 +228,9 @@ def _notes(
         f"noise; {how.resamples} bootstrap resamples hold the variety of the galaxies."
     ]
     if reasons:
-        status, count = Counter(status for _, status in reasons).most_common(1)[0]
-        notes.append(f"Left out: {len(reasons)}. For {count}, the reason is: {status}")
+        commonest = Counter(status for _, status in reasons).most_common(MOST_REASONS)
+        why = " ".join(f"For {count}, the reason is: {status}" for status, count in commonest)
+        notes.append(f"Left out: {len(reasons)}. {why}")
     shifted = np.sqrt(np.mean([member.z_error**2 for member in members]))
     if np.isnan(blur := blur_of(members)):
         notes.append("It has no resolution, since not every spectrum has. Give it when stacking.")

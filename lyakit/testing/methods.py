@@ -1,0 +1,128 @@
+"""Checks of fitters and redshift estimators."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lyakit._support.arrays import Array, Values
+from lyakit._support.constants import SPEED_OF_LIGHT
+from lyakit.inference.posterior import Posterior
+from lyakit.interfaces.samples import Samples
+from lyakit.model.forward import Model
+from lyakit.model.priors import Fixed, Prior, Uniform
+from lyakit.registry import load_estimator, load_fitter
+from lyakit.spectra.windows import LineWindows
+from lyakit.testing.trials import APART, SHELL, Require, Z, checking, mock_lines
+
+BLIND_DRAWS, BETTER_THAN = 400, 0.9
+"""A fitter's typical sample must match the data better than this share of draws from the prior."""
+
+
+def check_fitter(fitter: Any, geometry: Any = "thin-shell", **truth: float) -> None:
+    """Repeatable samples that obey the priors and follow the data, in the redshift and the gas.
+
+    It fits a mock of this `truth`, and one of other gas. A `fit_many` must agree with `fit`.
+    """
+    part = load_fitter(fitter)
+    with checking("fitter", part) as require:
+        truth, model = truth or SHELL, Model.assemble(geometry, Z, igm="none")
+        fixed, *gas = (p.name for p in model.parameters)
+        shared = {p.name: p.default_prior for p in model.parameters} | {fixed: Fixed(truth[fixed])}
+        priors = [{"z": Uniform(z - 0.01, z + 0.01), **shared} for z in APART.tolist()]
+        fits: dict[int, Values] = {}
+
+        def fit(window: xr.Dataset, index: int) -> Values:
+            samples = Samples.from_datasets([part.fit(window, model, priors[index], 1)], part.name)
+            return {n: x[0] for n, x in samples.checked(priors[index], 1, part.name).items()}
+
+        for lines in mock_lines(model.geometry, truth):
+            for row, index in enumerate(lines.index.tolist()):
+                fits[index] = fit(window := lines.to_dataset(row), index)
+                if index == 0:
+                    is_same = _are_equal(fit(window, index), fits[index], priors[index])
+                    require(is_same, "gives other samples for the same seed")
+                _check_samples(fits[index], window, model, priors[index], APART[index], require)
+            if part.takes_many:
+                own = [priors[index] for index in lines.index]
+                many = part.fit_many(lines, [model] * len(lines), own, [1] * len(lines))
+                for name, rows in many.checked(own[0], len(lines), part.name).items():
+                    for samples, index in zip(rows, lines.index.tolist(), strict=True):
+                        require(
+                            _are_alike(samples, fits[index][name], priors[index][name]),
+                            f"gives other {name} in fit_many than in fit: rows affect each other",
+                        )
+        require(
+            not (gas and _are_equal(fits[0], fits[1], gas)),
+            "ignores the data: it gives the same gas for two different lines",
+        )
+
+
+def check_estimator(estimator: Any) -> None:
+    """A finite redshift near each of two clear lines, whatever the flux unit.
+
+    One that takes many lines must give each what it does alone.
+    """
+    part = load_estimator(estimator)
+    with checking("estimator", part) as require:
+
+        def estimate(lines: LineWindows, row: int) -> float:
+            z = part.estimate(lines.to_dataset(row).assign_attrs(seed=1))
+            require(
+                isinstance(z, xr.DataArray) and z.dims in ((), ("sample",)),
+                "gives no DataArray on `sample` or none",
+            )
+            require(np.isfinite(z).all(), "gives NaN or infinite redshifts")
+            return float(z.median())
+
+        (lines,) = mock_lines()
+        alone = np.array([estimate(lines, row) for row in range(len(lines))])
+        scaled = {name: 1e-17 * getattr(lines, name) for name in ("flux", "error", "stated_error")}
+        in_other_unit = estimate(replace(lines, **scaled), 0)
+        require(_kms(in_other_unit, alone[0]) < 30, "depends on the flux unit, or on chance")
+        require(_kms(alone, APART) < 600, "misses a clear line's redshift by over 600 km/s")
+        if part.takes_many:
+            together = np.median(part.estimate_many(lines, lambda _: 1).values["z_sys"], axis=1)
+            require(_kms(together, alone) < 1, "lets the rows of a batch affect each other")
+
+
+def _check_samples(
+    samples: Values,
+    window: xr.Dataset,
+    model: Model,
+    priors: Mapping[str, Prior],
+    z: float,
+    require: Require,
+) -> None:
+    for name, prior in priors.items():
+        inside = (samples[name] >= prior.low) & (samples[name] <= prior.high)
+        require(inside.all(), f"gives samples of {name} outside its prior")
+    require(_kms(np.median(samples["z"]), z) < 300, "misses a clear line by over 300 km/s")
+    posterior, rng = Posterior(window, model, priors), np.random.default_rng(1)
+    if posterior.free != ["z"]:
+        chosen = rng.integers(len(samples["z"]), size=BLIND_DRAWS)
+        own = {name: column[chosen] for name, column in samples.items()}
+        blind = {name: prior.quantile(rng.random(BLIND_DRAWS)) for name, prior in priors.items()}
+        by_chance = np.quantile(posterior.log_likelihood(blind | {"z": own["z"]}), BETTER_THAN)
+        require(
+            np.median(posterior.log_likelihood(own)) > by_chance,
+            "ignores the data: its gas matches a clear line no better than draws from the prior",
+        )
+
+
+def _are_equal(first: Values, second: Values, names: Iterable[str]) -> bool:
+    return all(np.array_equal(first[name], second[name]) for name in names)
+
+
+def _are_alike(first: Array, second: Array, prior: Prior) -> bool:
+    """But for rounding, which can change which few samples are accepted."""
+    shares = np.linspace(0.1, 0.9, 9)
+    ours, theirs = (prior.cdf(np.quantile(x, shares)) for x in (first, second))
+    return bool(abs(ours - theirs).max() <= 0.03 * np.ptp(theirs) + 1e-4)
+
+
+def _kms(z: Any, truth: Any) -> float:
+    """The largest of the differences."""
+    return float(np.max(SPEED_OF_LIGHT * abs(z - truth) / (1 + truth)))
