@@ -21,7 +21,7 @@ from lyakit.measuring.redraws import REDRAWS, redraws_of
 from lyakit.measuring.shape import CENTRE, shape_of
 from lyakit.measuring.skewed import skewed_fits
 from lyakit.model.forward import IGM_FROM_Z
-from lyakit.spectra.finder import FAR_FROM_SYSTEMIC
+from lyakit.spectra.guesses import FAR_FROM_SYSTEMIC
 from lyakit.spectra.pixels import velocity
 from lyakit.spectra.windows import LineWindows
 

@@ -1,6 +1,5 @@
 """From whole spectra and rough redshifts to the pixels around each one's Lyman-alpha line."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -8,36 +7,25 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lyakit._support.arrays import Array, groups_of, pick, runs
-from lyakit._support.constants import LYA, SPEED_OF_LIGHT
+from lyakit._support.arrays import Array
+from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra import artefacts
-from lyakit.spectra.candidates import (
-    NoEmissionError,
-    all_lines,
-    by_pixel_size,
-    clear_line,
-    not_covered,
-)
-from lyakit.spectra.cleaning import MIN_PIXELS
+from lyakit.spectra.candidates import NoEmissionError, all_lines, clear_line, not_covered
+from lyakit.spectra.cutting import cut_windows
 from lyakit.spectra.doubts import NOISE_ESTIMATED, doubts_about
 from lyakit.spectra.grids import Gridded, on_grids
+from lyakit.spectra.guesses import Guesses, around_guesses, best_lines, forced_lines
 from lyakit.spectra.interlopers import check_identity
 from lyakit.spectra.many import Spectra
 from lyakit.spectra.masking import Ranges, airglow_in, checked_ranges, notes_on, without_ranges
 from lyakit.spectra.members import Member
 from lyakit.spectra.pixels import velocity
-from lyakit.spectra.search import AT_GUESS, DETECTION, HALF_WIDTHS, SECURE, Lines, LineSearch
+from lyakit.spectra.search import DETECTION, SECURE, Lines, LineSearch
 from lyakit.spectra.spectrum import notes_of
-from lyakit.spectra.windows import HALF_WINDOW, SEARCH, LineWindows, Surroundings, bridged
+from lyakit.spectra.windows import HALF_WINDOW, SEARCH, LineWindows
 
-SURROUNDINGS, SURROUNDING_PIXELS = 15_000.0, 200
-"""The km/s, and the fewest pixels, either side of a guess that give the continuum and the noise."""
-FAR_FROM_SYSTEMIC = 1000.0
-"""km/s. Where a limit can be given, a weak line so far off is taken for a bump or for noise."""
-RIPPLE = 1.25, 1.8
-"""A bump with no more contrast to the continuum, and no more prominence, is no line."""
 PIXELS_AT_ONCE = 100_000
 """Few enough to stay in the processor's cache."""
 
@@ -96,9 +84,10 @@ def find_lines(
         forced: whether a spectrum that covers its `z` but shows no line gets a window there.
         surroundings: the km/s either side of a guess to keep, if more than is usual.
     """
-    finder = _Finder(origin, checked_ranges(mask), airglow, half_window, notes_of(origin), identify)
-    finder.forces, finder.surroundings = forced, max(surroundings, SURROUNDINGS)
-    for gridded in on_grids(spectra, "mock" in origin.attrs, finder.found.failures):
+    finder = _Finder(
+        origin, checked_ranges(mask), airglow, half_window, identify, forced, surroundings
+    )
+    for gridded in on_grids(spectra, finder.is_mock, finder.found.failures):
         gridded.noise_estimated[:] |= bool(origin.attrs.get("noise_estimated"))
         size = max(PIXELS_AT_ONCE // gridded.flux.shape[1], 1)
         for start in range(0, len(gridded.index), size):
@@ -113,13 +102,16 @@ class _Finder:
     mask: list[tuple[float, float]]
     airglow: bool | None
     half_window: float
-    shared_notes: list[str]
     identifies: bool
+    forces: bool
+    surroundings: float
     suggests: bool = True
-    forces: bool = False
-    surroundings: float = SURROUNDINGS
     found: Found = field(default_factory=Found)
     notes: dict[int, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_mock(self) -> bool:
+        return "mock" in self.origin.attrs
 
     def add(self, given: Gridded, z: Array) -> None:
         spectra, glow = self._masked(given, z)
@@ -134,27 +126,9 @@ class _Finder:
                 note = f"With no redshift given, took the one clear line, at z = {z[row]:.4f}."
                 self._note(spectra, row, note)
 
-        expected = LYA * (1 + z)
-        centre = np.minimum((spectra.wavelength < expected[:, None]).sum(axis=1), glow.shape[1] - 1)
-        step, element = _widths(spectra, centre)
-        left = np.flatnonzero(
-            [index not in self.found.failures for index in spectra.index.tolist()]
-        )
-        for group, typical in by_pixel_size(step[left]):
-            rows = left[group]
-            half = int(max(self.surroundings / typical, SURROUNDING_PIXELS))
-            size = min(2 * half + 1, glow.shape[1])
-            start = np.clip(centre[rows] - half, 0, glow.shape[1] - size)
-            some = _Searched(
-                given.select(rows),
-                spectra.select(rows),
-                spectra.select(rows).cut(start, size),
-                glow[rows],
-                runs(glow[rows], start, size),
-                expected[rows],
-                np.maximum(SEARCH, element[rows]),
-            )
-            self._search(some, typical, *artefacts.spikes(some.near))
+        left = np.flatnonzero([i not in self.found.failures for i in spectra.index.tolist()])
+        for some, step in around_guesses(given, spectra, glow, z, left, self.surroundings):
+            self._search(some, step, *artefacts.spikes(some.near))
 
     def _masked(self, spectra: Gridded, z: Array) -> tuple[Gridded, Array]:
         """Without the user's ranges and the airglow; and the pixels that the airglow took."""
@@ -162,9 +136,7 @@ class _Finder:
         for row, fault in faults.items():
             self._fail(spectra, row, fault)
         glow = np.zeros(spectra.flux.shape, bool)
-        for name, covered in airglow_in(
-            spectra, z, self.airglow, "mock" in self.origin.attrs
-        ).items():
+        for name, covered in airglow_in(spectra, z, self.airglow, self.is_mock).items():
             glow |= covered
             speed = velocity(spectra.wavelength, LYA * (1 + z[:, None]))
             is_near = ~(abs(speed) > SEARCH + HALF_WINDOW)
@@ -172,23 +144,9 @@ class _Finder:
                 self._note(spectra, row, f"Masked {name}.")
         return spectra.without(glow), glow
 
-    def _search(self, some: "_Searched", step: float, impossible: Array, alone: Array) -> None:
+    def _search(self, some: Guesses, step: float, impossible: Array, alone: Array) -> None:
         search = LineSearch(some.near, step, impossible | alone)
-        lines = search.lines
-        lines.snr[artefacts.borders_airglow(lines.peak, lines.reach, some.near_glow)] = 0
-        distance = abs(velocity(lines.wavelength, some.expected[:, None]))
-        lines.snr[(lines.snr < DETECTION) & (distance > AT_GUESS)] = 0
-        if self.forces:
-            is_weak = (lines.snr < SECURE) | ~lines.doubles
-            lines.snr[is_weak & (distance > np.maximum(FAR_FROM_SYSTEMIC, step))] = 0
-        in_reach = distance <= some.reach[:, None]
-        # A ripple on a bright continuum can be significant, but it is no rival to a real line.
-        merit = lines.snr * in_reach * np.where(lines.doubles & (lines.snr >= SECURE), 1e6, 1)
-        best = lines.select((np.arange(len(merit)), merit.argmax(axis=1)))
-        prominence = search.prominence(np.arange(len(merit)), best)
-        has_line = (merit.max(axis=1) > 0) & (
-            (best.contrast > RIPPLE[0]) | (prominence > RIPPLE[1])
-        )
+        best, prominence, has_line = best_lines(some, search, self.forces)
         # One coarse pixel can hold a whole line, but a line that shows in several is a better bet.
         again = ~has_line & (alone & ~impossible).any(axis=1)
         if (rows := np.flatnonzero(again)).size:
@@ -197,10 +155,7 @@ class _Finder:
         if self.forces and missing.any():
             missing[self._force(some, search, np.flatnonzero(missing), impossible)] = False
         for row in np.flatnonzero(missing).tolist():
-            others = lines.z[
-                row, (lines.snr[row] >= SECURE) & lines.doubles[row] & ~lines.in_trough[row]
-            ]
-            self._fail(some.near, row, self._why_none(some, row, others))
+            self._fail(some.near, row, self._why_none(some, row, search.lines.select(row)))
         if not (rows := np.flatnonzero(has_line)).size:
             return
 
@@ -216,33 +171,28 @@ class _Finder:
             self._note(some.near, row, artefacts.note_on_spikes(wavelengths))
         near = some.near.without(spikes)
         if self.identifies:
-            warnings = self._identify(some, line, lines.select(rows))
-            is_mock = "mock" in self.origin.attrs
-            for at, flag, text in doubts_about(
-                some.whole, near, search, rows, line, prominence[rows], is_mock
-            ):
+            warnings = self._identify(some, line, search.lines.select(rows))
+            doubts = doubts_about(
+                some.whole, near, search, rows, line, prominence[rows], self.is_mock
+            )
+            for at, flag, text in doubts:
                 warnings[at][flag] = text
         else:
             warnings = [{} for _ in rows]
-        self.found.windows += self._windows(near, search, rows, line, warnings)
+        self._cut(near, search, rows, line, warnings)
 
-    def _force(self, some: "_Searched", search: LineSearch, rows: Array, spikes: Array) -> Array:
+    def _force(self, some: Guesses, search: LineSearch, rows: Array, spikes: Array) -> Array:
         """Add a window at each of these guesses that has good pixels in reach, and say which."""
-        speed = abs(velocity(some.near.wavelength[rows], some.expected[rows, None]))
-        is_covered = ((speed < some.reach[rows, None]) & (some.near.error[rows] < np.inf)).any(
-            axis=1
-        )
-        rows, peak = rows[is_covered], speed[is_covered].argmin(axis=1)
+        rows, line = forced_lines(some, rows)
         if rows.size:
-            near, none = some.near.select(rows).without(spikes[rows]), np.zeros(len(rows), bool)
-            line = Lines(peak, pick(near.wavelength, peak), 0.0 * none, 0 * none, none, none)
+            near = some.near.select(rows).without(spikes[rows])
             warnings = [
                 dict([NOISE_ESTIMATED] * guessed) for guessed in near.noise_estimated.tolist()
             ]
-            self.found.windows += self._windows(near, search, rows, line, warnings)
+            self._cut(near, search, rows, line, warnings)
         return rows
 
-    def _identify(self, some: "_Searched", line: Lines, nearby: Lines) -> list[dict[str, str]]:
+    def _identify(self, some: Guesses, line: Lines, nearby: Lines) -> list[dict[str, str]]:
         """Each line's flags from the spectrum's other lines, which may also refuse it."""
         warnings: list[dict[str, str]] = [{} for _ in line.snr]
         is_whole = some.near.flux.shape == some.whole.flux.shape
@@ -261,70 +211,29 @@ class _Finder:
                     self._fail(some.near, row, error)
         return warnings
 
-    def _windows(
+    def _cut(
         self,
         near: Gridded,
         search: LineSearch,
         rows: Array,
         line: Lines,
         warnings: list[dict[str, str]],
-    ) -> Iterator[LineWindows]:
-        step, element = _widths(near, line.peak)
-        half_width = np.maximum(line.reach, HALF_WIDTHS[0] / step)
-        reach = np.maximum(self.half_window, 5 * half_width * step)
-        reach *= np.maximum(1, 4 * element / HALF_WINDOW)
-        inside = abs(velocity(near.wavelength, line.wavelength[:, None])) <= reach[:, None]
-        good = inside & (near.error < np.inf)
-        for row in np.flatnonzero(good.sum(axis=1) < MIN_PIXELS).tolist():
-            text = f"Too few good pixels lie around the line at {line.wavelength[row]:.1f} Å."
-            self._fail(near, row, NoLineError(text))
-        fwhm = pick(near.fwhm, line.peak)
-        if np.isnan(fwhm).any():
-            distance = abs(np.arange(inside.shape[1]) - line.peak[:, None])
-            nearest = np.where(np.isnan(near.fwhm), np.inf, distance).argmin(axis=1)
-            fwhm = np.where(pick(inside, nearest), pick(near.fwhm, nearest), np.nan)
-
-        noise, error = search.noise_at(rows, line), search.error[rows]
-        around = Surroundings(
-            near.wavelength, near.flux, np.where(near.error < np.inf, error, np.inf)
+    ) -> None:
+        """Add the windows of these `rows` of the `search`."""
+        shared = [*notes_of(self.origin), *notes_on(self.mask)]
+        self.found.windows += cut_windows(
+            near,
+            line,
+            search.noise_at(rows, line),
+            search.error[rows],
+            half_window=self.half_window,
+            origin=self.origin,
+            warnings=warnings,
+            notes=[[*shared, *self.notes.get(index, ())] for index in near.index.tolist()],
+            failures=self.found.failures,
         )
-        masked = notes_on(self.mask)
-        on_noises = noise.notes(near.noise_estimated)
-        notes = [
-            [*self.shared_notes, *masked, *self.notes.get(index, ()), on_noise]
-            for index, on_noise in zip(near.index.tolist(), on_noises, strict=True)
-        ]
-        noiseless = near.noise_estimated & ("mock" in self.origin.attrs)
-        counts = inside.sum(axis=1)
-        # One broad line would otherwise pad all the others to its width.
-        kinds = np.where([i in self.found.failures for i in near.index.tolist()], -1, reach // 4000)
-        for at in (at for at in groups_of(kinds.tolist()) if kinds[at[0]] >= 0):
-            size = int(counts[at].max())
-            start = np.minimum(inside[at].argmax(axis=1), inside.shape[1] - size)
-            wavelength, flux, measured, stated, within, usable = (
-                runs(x[at], start, size)
-                for x in (near.wavelength, near.flux, error, near.error, inside, good)
-            )
-            yield LineWindows(
-                wavelength,
-                bridged(flux, usable),
-                np.where(usable, measured, np.inf),
-                np.where(usable, stated, np.inf),
-                within,
-                line.peak[at] - start,
-                half_width=half_width[at],
-                fwhm=fwhm[at],
-                snr=line.snr[at],
-                noiseless=noiseless[at],
-                index=near.index[at],
-                noise=noise.select(at),
-                surroundings=around if len(at) == len(rows) else around.select(at),
-                warnings=[warnings[row] for row in at],
-                notes=[notes[row] for row in at],
-                origin=self.origin,
-            )
 
-    def _why_none(self, some: "_Searched", row: int, others: Array) -> NoLineError:
+    def _why_none(self, some: Guesses, row: int, nearby: Lines) -> NoLineError:
         expected, reach = some.expected[row], some.reach[row]
         wavelength = some.given.wavelength[row, some.given.error[row] < np.inf]
         if abs(velocity(wavelength, expected)).min() > reach:
@@ -332,6 +241,7 @@ class _Finder:
         notes = self.notes.get(int(some.near.index[row]), [])
         masked = " and ".join(name for name in artefacts.AIRGLOW if f"Masked {name}." in notes)
         hint = f", once {masked} is masked (--keep-airglow keeps it)" if masked else ""
+        others = nearby.z[(nearby.snr >= SECURE) & nearby.doubles & ~nearby.in_trough]
         other = next((z for z in others[:3] if self._accepts(some.given, row, z)), None)
         remedy = "Check the redshift." if other is None else f"There is one at z = {other:.4f}."
         return NoEmissionError(
@@ -352,33 +262,3 @@ class _Finder:
 
     def _note(self, spectra: Gridded, row: int, note: str) -> None:
         self.notes.setdefault(int(spectra.index[row]), []).append(note)
-
-
-@dataclass(frozen=True)
-class _Searched:
-    """Spectra as `given`, as `whole` ones once masked, and the part `near` the `expected` Å.
-
-    `glow` marks the pixels that airglow took, and `reach` is the km/s in which to seek the line.
-    """
-
-    given: Gridded
-    whole: Gridded
-    near: Gridded
-    glow: Array
-    near_glow: Array
-    expected: Array
-    reach: Array
-
-    def select(self, rows: Array) -> "_Searched":
-        spectra = (x.select(rows) for x in (self.given, self.whole, self.near))
-        arrays = (x[rows] for x in (self.glow, self.near_glow, self.expected, self.reach))
-        return _Searched(*spectra, *arrays)  # type: ignore[arg-type]
-
-
-def _widths(spectra: Gridded, pixel: Array) -> tuple[Array, Array]:
-    """The km/s of a pixel, and of a resolution element, at one pixel of each spectrum."""
-    places = np.clip(pixel, 3, spectra.flux.shape[1] - 4)[:, None] + np.arange(-3, 3)
-    wavelength = pick(spectra.wavelength, places)
-    step = np.sort(np.diff(wavelength))[:, 2]
-    element = np.fmax(pick(spectra.fwhm, pixel), 2 * step)
-    return SPEED_OF_LIGHT * step / wavelength[:, 3], SPEED_OF_LIGHT * element / wavelength[:, 3]

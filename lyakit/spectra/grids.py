@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lyakit._support.arrays import Array, runs
+from lyakit._support.arrays import Array, pick, runs
+from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit.spectra.cleaning import MIN_PIXELS, clean, good_pixels
 from lyakit.spectra.many import Spectra
@@ -48,6 +49,14 @@ class Gridded(NamedTuple):
             return self
         flux, error = np.where(pixels, 0, self.flux), np.where(pixels, np.inf, self.error)
         return self._replace(flux=flux, error=error)
+
+    def widths_at(self, pixel: Array) -> tuple[Array, Array]:
+        """The km/s of a pixel, and of a resolution element, at one pixel of each spectrum."""
+        places = np.clip(pixel, 3, self.flux.shape[1] - 4)[:, None] + np.arange(-3, 3)
+        wavelength = pick(self.wavelength, places)
+        step = np.sort(np.diff(wavelength))[:, 2]
+        element = np.fmax(pick(self.fwhm, pixel), 2 * step)
+        return SPEED_OF_LIGHT * step / wavelength[:, 3], SPEED_OF_LIGHT * element / wavelength[:, 3]
 
 
 def on_grids(
