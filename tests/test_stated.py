@@ -193,6 +193,18 @@ def test_many_share_their_wavelengths_without_a_copy():
     assert not rows.error.any()
 
 
+@pytest.mark.parametrize("unit", ["1e-17 erg/s/cm2/Angstrom", "uJy"])
+def test_many_on_their_own_wavelengths_are_converted_as_each_is_alone(unit):
+    dims, shifted = ("object", "pixel"), WAVELENGTH + 100 * np.arange(3)[:, None]
+    columns = {"wavelength": shifted, "flux": FLUX + 0 * shifted, "error": ERROR + 0 * shifted}
+    dataset = xr.Dataset({name: (dims, values) for name, values in columns.items()})
+    rows = SpectrumSet(dataset, {"flux_unit": unit}).rows(slice(0, 3))
+    for row, wavelength in enumerate(shifted):
+        alone = lyakit.make_spectrum(wavelength, FLUX, ERROR, flux_unit=unit)
+        np.testing.assert_allclose(rows.flux[row], alone["flux"])
+        np.testing.assert_allclose(rows.error[row], alone["error"])
+
+
 @pytest.mark.parametrize(
     "table",
     [

@@ -179,7 +179,7 @@ def flux_factor(wavelength: Array, unit: Any) -> tuple[Array | float, str | None
     for extra in () if parsed is None else (u.one, u.sr):
         if (parsed * extra).is_equivalent(target, u.spectral_density(LYA * u.AA)):
             factor = (parsed * extra).to(
-                target, np.ones(usable.size), u.spectral_density(usable * u.AA)
+                target, np.ones(usable.shape), u.spectral_density(usable * u.AA)
             )
             return (
                 factor,
