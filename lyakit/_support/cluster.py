@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import lyakit
 from lyakit._support.collector import collect_seldom
 from lyakit._support.errors import LyakitError
-from lyakit._support.parallel import available_cores, single_threaded
+from lyakit._support.parallel import available_cores, check_workers, single_threaded
 from lyakit.registry import Part, installed
 
 Item = TypeVar("Item")
@@ -37,8 +37,7 @@ class Cluster:
     def __post_init__(self) -> None:
         if self.workers is not None and self.scheduler:
             raise LyakitError("Give the number of workers or a scheduler, not both.")
-        if self.workers is not None and self.workers < 1:
-            raise LyakitError(f"workers must be at least 1, not {self.workers}.")
+        check_workers(self.workers)
 
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """`map`, in order."""

@@ -25,6 +25,11 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise LyakitError(f"workers must be at least 1, not {workers}.")
+
+
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Hold BLAS to one thread: on matrices as small as ours, more threads only spin."""
@@ -36,8 +41,7 @@ def map_in_threads(
     function: Callable[[Item], Outcome], items: Iterable[Item], workers: int | None
 ) -> Iterator[Outcome]:
     """`map`, in order, for work that releases the GIL. Few outcomes wait in memory at once."""
-    if workers is not None and workers < 1:
-        raise LyakitError(f"workers must be at least 1, not {workers}.")
+    check_workers(workers)
     workers = workers or available_cores()
     executor = ThreadPoolExecutor(workers)
     pending: deque[Future[Outcome]] = deque()

@@ -1,6 +1,5 @@
 """`lyakit.peaks_of`: the peaks that `measure` reports, for estimators that take many lines."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from lyakit.measuring.peaks import (
     with_blue_peaks,
 )
 from lyakit.measuring.profile import USUAL_OFFSET, profiles_of
-from lyakit.spectra.windows import LineWindows, Surroundings
+from lyakit.spectra.windows import LineWindows, without_surroundings
 
 
 class LinePeaks(NamedTuple):
@@ -33,7 +32,7 @@ class LinePeaks(NamedTuple):
 def peaks_of(lines: LineWindows) -> LinePeaks:
     """Where a shallow valley hides the red peak's blue side, its `fwhm` is twice its red side."""
     # An estimator that is given one line has its window alone, and must find the same.
-    lines = replace(lines, surroundings=Surroundings(lines.wavelength, lines.flux, lines.error))
+    lines = without_surroundings(lines)
     profiles = profiles_of(lines, continuum_level(lines), -USUAL_OFFSET)
     (peaks, *blue), smooth = with_blue_peaks(profiles, find_peaks(profiles)), profiles.smooth
     fwhm = peak_width(smooth, peaks.red, peaks.valley * peaks.is_double, profiles.sigma)

@@ -11,6 +11,7 @@ from lyakit._support.storage import PathLike
 from lyakit._support.summary import percentiles
 from lyakit.measuring.observation import Observation
 from lyakit.measuring.skewed import best_curve
+from lyakit.spectra.units import VACUUM_ANGSTROM
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,7 +114,7 @@ def shown_pixels(seen: Observation, row: int, samples: xr.Dataset) -> xr.Dataset
     about = lines.origin["flux"].attrs if "flux" in lines.origin else {}
     spectrum = xr.Dataset(
         {name: ("wavelength", values, about) for name, values in columns.items()},
-        {"wavelength": ("wavelength", at, {"units": "Angstrom", "frame": "vacuum"})},
+        {"wavelength": ("wavelength", at, VACUUM_ANGSTROM)},
         {"line_range": [float(seen.flux.low[row]), float(seen.flux.high[row])]},
     )
     return spectrum.assign(in_continuum=("wavelength", level.used[row, kept]))

@@ -10,11 +10,8 @@ HALF_RANGE = 40.0
 SOFTENING = 0.8
 
 
-def offset_grid(extra_bins: int = 0) -> Array:
-    """Bin centres in rest Å from line centre, even in asinh(offset / SOFTENING).
-
-    They span ±HALF_RANGE, and go on for `extra_bins` more at each end.
-    """
+def offset_grid() -> Array:
+    """Bin centres in rest Å from line centre to ±HALF_RANGE, even in asinh(offset / SOFTENING)."""
     half = BINS // 2
-    steps = np.arange(-half - extra_bins, half + extra_bins + 1)
+    steps = np.arange(-half, half + 1)
     return np.asarray(SOFTENING * np.sinh(steps * np.arcsinh(HALF_RANGE / SOFTENING) / half))

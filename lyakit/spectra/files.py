@@ -14,7 +14,7 @@ from lyakit.spectra import readers
 from lyakit.spectra.readers.reader import read_content, reading
 from lyakit.spectra.readers.request import Request
 from lyakit.spectra.resolution import LineSpread, check_line_spread, with_resolution
-from lyakit.spectra.spectrum import from_columns, from_raw, with_notes
+from lyakit.spectra.spectrum import NOT_A_SPECTRUM, from_columns, from_raw, with_notes
 from lyakit.spectra.units import Frame
 
 
@@ -72,7 +72,7 @@ def write_spectrum(spectrum: xr.Dataset, path: storage.PathLike, overwrite: bool
     """
     columns = ["wavelength", "flux", "error"]
     if not (isinstance(spectrum, xr.Dataset) and set(columns) <= spectrum.variables.keys()):
-        raise LyakitError("This is not a spectrum. Make one with read_spectrum or make_spectrum.")
+        raise LyakitError(NOT_A_SPECTRUM)
     spectrum = spectrum.copy()
     if Path(path).suffix.lower() != ".nc":
         spectrum["wavelength"].attrs |= {"origin": "mock"} if "mock" in spectrum.attrs else {}

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lyakit._support.arrays import Array
-from lyakit._support.constants import LYA, SPEED_OF_LIGHT
+from lyakit._support.constants import LYA
 from lyakit._support.errors import NoLineError
+from lyakit.spectra.pixels import velocity
 from lyakit.spectra.search import Lines
 
 OPTICAL_LINES = {
@@ -110,4 +111,4 @@ def check_identity(line: Lines, lines: Lines, accepts: Callable[[float], bool]) 
 
 
 def _is_at(wavelength: Array, z: Array | float, rest: Array | float) -> Array:
-    return np.asarray(SPEED_OF_LIGHT * abs(wavelength / (rest * (1 + z)) - 1) < TOLERANCE)
+    return np.asarray(abs(velocity(wavelength, rest * (1 + z))) < TOLERANCE)

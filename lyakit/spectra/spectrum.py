@@ -31,7 +31,7 @@ from lyakit.spectra.readers.request import Request
 from lyakit.spectra.readers.roles import choose_roles, raw_spectrum
 from lyakit.spectra.resolution import LineSpread, check_line_spread, stated_fwhm, with_resolution
 
-ANGSTROM = {"units": "Angstrom", "frame": "vacuum"}
+NOT_A_SPECTRUM = "This is not a spectrum. Make one with read_spectrum or make_spectrum."
 
 
 def make_spectrum(
@@ -169,7 +169,9 @@ def tidy(spectrum: xr.Dataset) -> xr.Dataset:
     spectrum, attrs = spectrum.isel(wavelength=rows), spectrum["flux"].attrs
     spectrum = spectrum.assign(flux=("wavelength", flux, attrs), error=("wavelength", error, attrs))
     spectrum = spectrum.assign_attrs({"noise_estimated": 1} if noise_estimated else {})
-    return spectrum.assign_coords(wavelength=spectrum["wavelength"].assign_attrs(ANGSTROM))
+    return spectrum.assign_coords(
+        wavelength=spectrum["wavelength"].assign_attrs(units.VACUUM_ANGSTROM)
+    )
 
 
 def with_edges(spectrum: xr.Dataset) -> xr.Dataset:
@@ -182,7 +184,7 @@ def columns_of(spectrum: xr.Dataset) -> tuple[Array, Array, Array]:
     if not (
         isinstance(spectrum, xr.Dataset) and {"flux", "wavelength"} <= spectrum.variables.keys()
     ):
-        raise LyakitError("This is not a spectrum. Make one with read_spectrum or make_spectrum.")
+        raise LyakitError(NOT_A_SPECTRUM)
     columns = spectrum.variables
     if columns["flux"].dims != ("wavelength",):
         raise LyakitError(f"Select one spectrum: the flux has dimensions {columns['flux'].dims}.")

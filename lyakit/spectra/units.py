@@ -13,6 +13,8 @@ from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 
 Frame: TypeAlias = Literal["air", "vacuum"]
+VACUUM_ANGSTROM = {"units": "Angstrom", "frame": "vacuum"}
+"""The attributes of a spectrum's `wavelength`."""
 LOG_ANGSTROM = "log"
 ANY_F_NU = "f_nu"
 F_LAMBDA = "erg / (s cm2 Angstrom)"

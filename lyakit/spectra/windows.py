@@ -14,6 +14,7 @@ from lyakit.spectra.artefacts import note_on_spikes
 from lyakit.spectra.noise import Noise
 from lyakit.spectra.pixels import velocity, without_gaps
 from lyakit.spectra.search import SECURE
+from lyakit.spectra.units import VACUUM_ANGSTROM
 
 SEARCH = 3000.0
 """km/s either side of a guess in which the line is sought, and of a peak in which its centre is."""
@@ -240,7 +241,7 @@ class LineWindows:
         }
         if self.wide:
             attrs |= {"z_range": self.wide.z_range[row], "contents": self.wide.contents[row]}
-        axis = "wavelength", wavelength, {"units": "Angstrom", "frame": "vacuum"}
+        axis = "wavelength", wavelength, VACUUM_ANGSTROM
         return xr.Dataset(columns, {"wavelength": axis}, attrs)
 
     @classmethod
@@ -274,6 +275,11 @@ class LineWindows:
             window,
             wide,
         )
+
+
+def without_surroundings(lines: LineWindows) -> LineWindows:
+    """The same lines, with no pixels beyond their windows."""
+    return replace(lines, surroundings=Surroundings(lines.wavelength, lines.flux, lines.error))
 
 
 def flank_weights(distance: Array, widths: Array) -> Array:

@@ -12,6 +12,7 @@ from lyakit.inference.plan import FitPlan
 from lyakit.model.quality import Numbers
 from lyakit.registry import load_degrader
 from lyakit.studies.methods import Method
+from lyakit.survey.clustering import MOST_BINS
 from lyakit.survey.observing import IDEAL, SpectralQuality
 from lyakit.survey.population import Population
 
@@ -99,8 +100,10 @@ class Survey(Config):
                     f"in the rest frame a pixel is {PIXELS[0]} to {PIXELS[1]} Å and a FWHM up to "
                     f'{WIDEST:g} Å, not {quality}. For observed Å, set frame = "observed"'
                 )
-        if not self.reach / 500 <= self.clustering.step <= self.reach / 2:
-            raise ValueError(f"clustering.step must divide {self.reach:g} Mpc/h into 2 to 500 bins")
+        if not self.reach / MOST_BINS <= self.clustering.step <= self.reach / 2:
+            raise ValueError(
+                f"clustering.step must divide {self.reach:g} Mpc/h into 2 to {MOST_BINS} bins"
+            )
         return self
 
     @property

@@ -1,7 +1,7 @@
 """Train the estimators on a share of a population, and find their errors on the rest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import cast
 
@@ -15,7 +15,7 @@ from lyakit._support.progress import progress_of
 from lyakit.inference.plan import FitPlan
 from lyakit.interfaces.estimator import TrainableEstimator
 from lyakit.registry import load_estimator, split_part
-from lyakit.spectra.windows import Surroundings
+from lyakit.spectra.windows import without_surroundings
 from lyakit.studies.diagnosis import KnowsImportance
 from lyakit.studies.methods import Method, must_learn
 from lyakit.studies.running import Run
@@ -98,8 +98,7 @@ class Scorer:
         for number, values in self._chunks(chosen):
             seen = self.spectrograph.observe(values, FOLLOW_UP + number)
             # The far pixels hold no continuum here, and would be most of the sample's memory.
-            near = (Surroundings(g.wavelength, g.flux, g.error) for g in seen.lines)
-            lines += [replace(g, surroundings=x) for g, x in zip(seen.lines, near, strict=True)]
+            lines += [without_surroundings(group) for group in seen.lines]
             z += [seen.z[group.index] for group in seen.lines]
         part.train(lines, np.concatenate(z), seed)
         return Method(method=part), chosen

@@ -17,6 +17,7 @@ from lyakit._support.netcdf_locks import open_netcdf
 from lyakit._support.storage import PathLike
 from lyakit.spectra.readers import ecsv, netcdf, text
 from lyakit.spectra.readers.columns import Columns
+from lyakit.spectra.readers.fits_file import is_fits
 from lyakit.spectra.readers.names import role_of
 from lyakit.spectra.readers.raw import UNCERTAINTIES
 from lyakit.spectra.units import parse_unit
@@ -99,7 +100,7 @@ def decode(content: bytes) -> str:
 
 
 def text_table(content: bytes) -> Columns:
-    if netcdf.matches(content) or content.startswith(b"SIMPLE  ="):
+    if netcdf.matches(content) or is_fits(content):
         raise LyakitError("It must be a text table.")
     decoded = decode(content)
     return ecsv.parse_table(decoded) if ecsv.matches(decoded) else text.parse_table(decoded)

@@ -17,6 +17,7 @@ from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit._support.storage import PathLike
 from lyakit.spectra.readers import cells, decode, ecsv, load_bytes, naming
+from lyakit.spectra.readers.fits_file import is_fits
 from lyakit.spectra.units import parse_unit
 
 LONGEST_PREAMBLE = 200
@@ -137,7 +138,7 @@ def read_catalogue(path: PathLike, keys: Collection[str]) -> Catalogue:
     """The table whose header is the first line to name one of the `keys`."""
     with naming(path):
         content = load_bytes(path)
-        if content.startswith(b"SIMPLE  ="):
+        if is_fits(content):
             return _from_astropy(io.BytesIO(content), "fits")
         text = decode(content)
         if ecsv.matches(text):

@@ -22,12 +22,16 @@ ASTROPY_UNCERTAINTIES = {
 }
 
 
+def is_fits(content: bytes) -> bool:
+    return content.startswith(b"SIMPLE  =")
+
+
 class FitsFile:
     """A file's astropy `hdus`, of which a file in another format has none."""
 
     def __init__(self, content: bytes, request: Request) -> None:
         self._request = request
-        self.hdus: Any = _open(content) if content.startswith(b"SIMPLE  =") else []
+        self.hdus: Any = _open(content) if is_fits(content) else []
         self.tables = [hdu for hdu in self.hdus if not hdu.is_image and hasattr(hdu, "columns")]
         """The HDUs that are tables."""
         self.images = [hdu for hdu in self.hdus if hdu.is_image and hdu.size]

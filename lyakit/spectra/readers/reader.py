@@ -12,7 +12,7 @@ from lyakit._support.errors import LyakitError
 from lyakit.registry import installed
 from lyakit.spectra.readers import netcdf, text_table
 from lyakit.spectra.readers.columns import Columns
-from lyakit.spectra.readers.fits_file import FitsFile
+from lyakit.spectra.readers.fits_file import FitsFile, is_fits
 from lyakit.spectra.readers.request import Request
 
 
@@ -78,7 +78,7 @@ def read_content(content: bytes, request: Request) -> tuple[Columns | xr.Dataset
 @contextmanager
 def reading(content: bytes) -> Iterator[None]:
     """FITS is read as it is needed, so damage to it can show at any step."""
-    if not content.startswith(b"SIMPLE  ="):
+    if not is_fits(content):
         yield
         return
     from astropy.io.fits import VerifyError
