@@ -9,6 +9,7 @@ from math import cos, pi, sqrt
 
 import numpy as np
 
+from lyakit.transfer.kernel.collisions import turned_mu
 from lyakit.transfer.kernel.flights import advance, next_wall
 from lyakit.transfer.kernel.lanes import Lanes, inlined, octave_cell, voigt_cell
 from lyakit.transfer.kernel.randomness import minus_log, thermal, uniform
@@ -66,9 +67,9 @@ def meets_clump(p: Lanes, i: int, medium: Medium) -> bool:
 @inlined
 def _leave_clump(p: Lanes, i: int, medium: Medium) -> tuple[float, float, float]:
     """The photon's radius, direction and frequency in the galaxy. `climb` is its deflection."""
-    cosine, mu = max(min(p.climb[i], 1.0), -1.0), p.clump_mu[i]
+    cosine = max(min(p.climb[i], 1.0), -1.0)
     sine = sqrt(1 - cosine**2)
-    mu = mu * cosine + sqrt(max(1 - mu**2, 0.0)) * sine * cos(pi * uniform(p))
+    mu = turned_mu(p.clump_mu[i], cosine, sine * cos(pi * uniform(p)))
     across = medium.clump_speed * thermal(p, medium.scattering.atom_velocity)
     x = p.x_observer[i] + p.clump_flow[i] * mu + p.clump_along[i] * cosine + across * sine
     return p.clump_radius[i], mu, x

@@ -32,6 +32,12 @@ from lyakit.transfer.scattering import WING
 
 
 @inlined
+def turned_mu(mu: float, cosine: float, sideways: float) -> float:
+    """The cosine to the radial after a deflection by θ, where `sideways` is sin θ cos φ."""
+    return mu * cosine + sqrt(max(1 - mu * mu, 0.0)) * sideways
+
+
+@inlined
 def look_up_scattering(p: Lanes, n: int, atom_velocity: Array, angles: Array) -> None:
     for i in range(n):
         p.atom_along[i] = atom_velocity[np.uint64(p.along_cell[i])]
@@ -54,7 +60,7 @@ def scatter(p: Lanes, n: int, dust: float) -> None:
         inverse = 1 / max(abs(x), WING) if abs(x) >= WING else 0.0
         u = p.atom_along[i] * (1 + 0.5 * inverse**2) + inverse * (1 + 1.5 * inverse**2)
         shift = (u if x > 0 else -u) * (p.cosine[i] - 1) + p.atom_across[i] * p.sine[i]
-        turned = mu * p.cosine[i] + sqrt(max(1 - mu * mu, 0.0)) * p.sideways[i]
+        turned = turned_mu(mu, p.cosine[i], p.sideways[i])
         x = x + shift if off_atom else x
         mu = turned if off_atom else mu
         p.x_gas[i], p.mu[i] = x, mu
@@ -116,7 +122,7 @@ def _turn(p: Lanes, i: int, cosine: float, x_gas: float, medium: Medium) -> None
     sideways = sine * cos(pi * uniform(p))
     if follows_direction(medium):
         p.climb[i] = turned_climb(p, i, cosine, sine, sideways, uniform(p) > 0.5)
-    p.mu[i] = p.mu[i] * cosine + sqrt(max(1 - p.mu[i] ** 2, 0.0)) * sideways
+    p.mu[i] = turned_mu(p.mu[i], cosine, sideways)
     p.x_gas[i] = x_gas
     p.x_observer[i] = x_gas + local_velocity(p, i) * p.mu[i]
     p.voigt_cell[i] = voigt_cell(x_gas)
