@@ -13,6 +13,8 @@ from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 
 Frame: TypeAlias = Literal["air", "vacuum"]
+VACUUM_ANGSTROM = {"units": "Angstrom", "frame": "vacuum"}
+"""The attributes of a spectrum's `wavelength`."""
 LOG_ANGSTROM = "log"
 ANY_F_NU = "f_nu"
 F_LAMBDA = "erg / (s cm2 Angstrom)"
@@ -179,7 +181,7 @@ def flux_factor(wavelength: Array, unit: Any) -> tuple[Array | float, str | None
     for extra in () if parsed is None else (u.one, u.sr):
         if (parsed * extra).is_equivalent(target, u.spectral_density(LYA * u.AA)):
             factor = (parsed * extra).to(
-                target, np.ones(usable.size), u.spectral_density(usable * u.AA)
+                target, np.ones(usable.shape), u.spectral_density(usable * u.AA)
             )
             return (
                 factor,
