@@ -3,6 +3,7 @@ otherwise by Markov chains, with emcee (Foreman-Mackey et al. 2013)."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +12,11 @@ import xarray as xr
 import lyakit
 from lyakit_mcmc.chains import sample
 from lyakit_mcmc.importance import Pool
-from lyakit_mcmc.starts import STARTS, Start, guided_start
+from lyakit_mcmc.starts import STARTS, Start, annealed_start, guided_start
 from lyakit_mcmc.target import Target
 
 Problem: TypeAlias = tuple[Any, lyakit.Model, Mapping[str, lyakit.Prior], int]
-USUAL_GUIDE = "npe"
+USUAL_GUIDE, GUIDES_GEOMETRY = "npe", "thin-shell"
 MOST_DRAWS_PER_EFFECTIVE = 120
 """Importance sampling that needs more than this gives way to chains."""
 EVIDENCE_DRAWS = 4096
@@ -105,12 +106,26 @@ class Mcmc(lyakit.Fitter):
     ) -> Start:
         if self._guide:
             return guided_start(target, _guesses(self._guide, *problem)[0], pool, rng)
-        if self.start == "auto":
-            with suppress(lyakit.LyakitError):  # It has no network for this model.
-                guesses, warnings = _guesses(lyakit.load_fitter(USUAL_GUIDE), *problem)
-                if not warnings:
-                    return guided_start(target, guesses, pool, rng)
-        return STARTS.get(self.start, STARTS["anneal"])(target, pool, rng)
+        if self.start != "auto":
+            return STARTS[self.start](target, pool, rng)
+        with suppress(lyakit.LyakitError):  # It has no network for this model.
+            guesses, warnings = _guesses(lyakit.load_fitter(USUAL_GUIDE), *problem)
+            if not warnings:
+                return guided_start(target, guesses, pool, rng)
+        return annealed_start(target, pool, rng, _hints(*problem))
+
+
+def _hints(
+    spectra: Any, model: lyakit.Model, priors: Mapping[str, lyakit.Prior], seed: int
+) -> lyakit.Values | None:
+    """The usual guide's samples of the geometry that it knows, if this model is at all like it."""
+    with suppress(lyakit.LyakitError):
+        simpler = replace(model, geometry=lyakit.load_geometry(GUIDES_GEOMETRY))
+        usual = {p.name: p.default_prior for p in simpler.geometry.parameters}
+        if model.geometry.needs_line and usual.keys() & priors.keys():
+            guide = lyakit.load_fitter(USUAL_GUIDE)
+            return _guesses(guide, spectra, simpler, {**priors, **usual}, seed)[0]
+    return None
 
 
 def _guesses(

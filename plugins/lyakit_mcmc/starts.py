@@ -15,8 +15,10 @@ from lyakit_mcmc.target import Target
 
 POPULATION = 512
 PRIOR_DRAWS, GUIDED_DRAWS, GUIDED_CLIMBERS = 768, 512, 16
-GUESS_ERROR = 0.02
-"""How far another fitter's samples are scattered, in standard deviations of the prior."""
+HINTED_CLIMBERS = 48
+GUESS_ERROR, HINT_ERROR = 0.02, 0.2
+"""How far another fitter's samples are scattered, in standard deviations of the prior: if they are
+of this model, and if of another."""
 
 
 class Start(NamedTuple):
@@ -40,27 +42,40 @@ def swarm_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
     return _from_peaks(target, pool, climbers, THOROUGH_CLIMB)
 
 
-def annealed_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
-    """Anneal, and climb to the peaks."""
+def annealed_start(
+    target: Target, pool: Pool, rng: np.random.Generator, hints: Values | None = None
+) -> Start:
+    """Anneal, and climb to the peaks; also from any `hints`, which are another model's samples.
+
+    Annealing can settle on one peak of a double line, since few draws from the prior match both.
+    """
     cold, warm, hot = anneal(target, rng)
-    peaks = find_peaks(target, rng.choice(hot, THOROUGH_CLIMB[0], replace=False), THOROUGH_CLIMB)
+    climbers = rng.choice(hot, THOROUGH_CLIMB[0], replace=False)
+    if hints:
+        near = _around(target, hints, HINT_ERROR, rng)
+        best = np.argsort(target.evaluate(near)[2])[-HINTED_CLIMBERS:]
+        climbers = np.vstack([climbers[HINTED_CLIMBERS:], near[best]])
+    peaks = find_peaks(target, climbers, THOROUGH_CLIMB)
     wide = warm.blended(peaks, 0.4)
     return Start(cold.blended(peaks, 0.5).blended(wide, 0.25), wide)
 
 
 def guided_start(target: Target, guesses: Values, pool: Pool, rng: np.random.Generator) -> Start:
     """Draw from the prior and around another fitter's samples, and climb from the best of both."""
-    points = rng.choice(target.points(guesses), POPULATION)
-    noise = rng.standard_normal(points.shape)
-    guide = Mixture.fit(
-        np.where(np.isnan(points), noise, points + GUESS_ERROR * noise), rng, most=6
-    )
+    guide = Mixture.fit(_around(target, guesses, GUESS_ERROR, rng), rng, most=6)
     guide = guide.blended(guide.widened(2), 0.5)
     pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
     # These climbers owe nothing to the guide, so they find the modes that it does not know.
     climbers = np.vstack([pool.likeliest(BRIEF_CLIMB[0]), guide.draw(GUIDED_CLIMBERS, rng)])
     pool.draw({guide: GUIDED_DRAWS})
     return _from_peaks(target, pool, climbers, BRIEF_CLIMB)
+
+
+def _around(target: Target, guesses: Values, error: float, rng: np.random.Generator) -> Array:
+    """Points scattered about the guesses. What those leave out is drawn from the prior."""
+    points = rng.choice(target.points(guesses), POPULATION)
+    noise = rng.standard_normal(points.shape)
+    return np.where(np.isnan(points), noise, points + error * noise)
 
 
 def _from_peaks(target: Target, pool: Pool, climbers: Array, climb: tuple[int, ...]) -> Start:
