@@ -50,7 +50,7 @@ class FullTransfer(lyakit.Geometry):
 
     def evaluate(self, values):
         gas = {p.name: float(values[p.name][0]) for p in self.parameters}
-        run = partial(fresh_run, self.shell, rng=self.rng, workers=1, seconds=0.6)
+        run = partial(fresh_run, self.shell, rng=self.rng, seconds=0.6)
         line, flat = run(gas), run(gas | {"sigma_in": 0}, source="flat", half_range=45)
         if line is None:
             raise lyakit.NoLineError("Under 1% of the line escapes.")

@@ -141,6 +141,7 @@ ONES, SHARES = np.ones(449), np.random.default_rng(1).random(200)
         ("fitter", of_many(lambda x: 0.8 * x + 0.2 * x.mean(axis=0)), "affect each other"),
         ("degrader", dimmer(lambda fwhm: fwhm[:1]), "is vectorised, but"),
         ("degrader", degrader(lambda b: replace(b, error=0 * b.flux), lyakit.Stage.NOISE), "error"),
+        ("geometry", geometry(lambda v: v["height"] * lyakit.Geometry.offsets), "ValueError"),
         ("estimator", estimator(lambda s: 3.0), "no DataArray"),
         ("estimator", estimator(lambda s: xr.DataArray(3.0)), "misses"),
         ("estimator", estimator(lambda s: xr.DataArray(3.01)), "misses"),

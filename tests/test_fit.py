@@ -2,6 +2,7 @@ import logging
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 import lyakit
@@ -182,3 +183,22 @@ def test_real_galaxies_agree_with_their_redshift_and_the_paper(reference_data, n
     median = lyakit.fit(spectrum, row["z"], misfit=0, seed=1).posterior.median()
     assert np.log10(median["v_exp"]) == pytest.approx(paper["mcmc_log_v_exp"], abs=0.25)
     assert median["log_nh"] == pytest.approx(paper["mcmc_log_nh"], abs=0.4)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_another_geometry_finds_both_peaks_of_a_widely_split_line(reference_data, seed):
+    (row,) = (row for row in read_rows("lasd/catalogue.csv") if row["name"] == "GP1454+4528")
+    spectrum = lyakit.read_spectrum(row["file"], resolution=row["resolution"])
+    result = lyakit.fit(spectrum, row["z"], geometry="turbulent-shell", seed=seed)
+    assert abs(rest_angstroms(result.posterior["z_sys"].median(), row["z_true"])) < 0.7
+
+
+def test_samples_that_repeat_one_point_are_flagged(spectrum, truth):
+    class Collapsed(lyakit.Fitter):
+        name = "collapsed"
+
+        def fit(self, spectra, model, priors, seed):
+            nudge = np.append(np.ones(95), np.full(5, 1.0001))
+            return xr.Dataset({name: ("sample", truth[name] * nudge) for name in priors})
+
+    assert "unconverged" in lyakit.fit(spectrum, 0.3, method=Collapsed(), seed=1).flags

@@ -332,7 +332,7 @@ def test_the_wings_of_a_masked_line_give_no_limit():
 
 def test_a_peak_is_far_from_systemic_however_wide_the_pixels():
     velocity = np.arange(-60_000, 60_000, 2000.0)
-    flux = np.random.default_rng(1).normal(1 + 1e5 * norm.pdf(velocity, -1500, 2000), 0.1)
+    flux = np.random.default_rng(1).normal(1 + 1e5 * norm.pdf(velocity, -3500, 2000), 0.1)
     wavelength = 5 * lyakit.LYA * (1 + velocity / lyakit.SPEED_OF_LIGHT)
     found = lyakit.measure(lyakit.make_spectrum(wavelength, flux, 0.1, resolution=70), 4)
     assert "far_from_systemic" in found.flags
@@ -367,3 +367,47 @@ def test_balmer_cells_that_are_not_numbers_are_reported(cli, tmp_path):
     (tmp_path / "sample.csv").write_text(f"file,z,halpha_flux\nline.nc,{Z},<1e-16\n")
     status, *said = cli("batch sample.csv -o out --method measure --workers 1")
     assert (status, "'halpha_flux' is not a number" in " ".join(said)) == (0, True)
+
+
+def test_a_prisms_peak_agrees_with_the_gratings_within_its_error(reference_data):
+    grating, prism = (
+        lyakit.measure(lyakit.read_spectrum(path), 8.2786, seed=1)
+        for kind in ("g140m", "prism")
+        for path in (reference_data / "formats").glob(f"hlsp_jades*1899*{kind}*")
+    )
+    low, high = prism.samples["v_red"].quantile([0.16, 0.84])
+    assert low < grating.samples["v_red"].median() < high
+    assert "far_from_systemic" not in prism.flags
+    assert "asymmetry" not in prism.samples
+
+
+def test_a_round_redshift_is_queried_and_a_rough_one_places_no_centre():
+    spectrum = gaussian(0.3, 20, resolution=10_000)
+    bare, exact, rough = (lyakit.measure(spectrum, 0.3, z_error=e) for e in (None, 0, 0.003))
+    assert "off by 1153 km/s" in " ".join(bare.notes)
+    assert "rounded" not in " ".join(exact.notes)
+    assert "f_cen" in exact.samples
+    assert "f_cen" not in rough.samples
+
+
+def test_an_error_of_the_redshift_in_kms_is_refused(spectrum):
+    with pytest.raises(lyakit.LyakitError, match="not a velocity"):
+        lyakit.measure(spectrum, 0.3, z_error=15)
+    with pytest.raises(lyakit.LyakitError, match="km/s"):
+        lyakit.fit(spectrum, priors={"z": lyakit.Gaussian(0.3, 15)})
+
+
+@pytest.mark.parametrize(("halpha", "flagged"), [(1e-15, False), (2e-13, True)])
+def test_a_balmer_flux_that_belies_a_strong_line_is_flagged(halpha, flagged):
+    found = lyakit.measure(two_peaks(0.05), Z, halpha_flux=halpha, ebv=0, seed=1)
+    assert found.samples["ew"].median() > 10
+    assert 1e-4 < found.samples["f_esc"].median() < 1
+    assert ("f_esc_implausible" in found.flags) == flagged
+
+
+def test_wavelengths_that_lost_their_digits_are_refused_but_sorted_exposures_are_not():
+    flux = np.random.default_rng(1).normal(1, 0.1, 4000)
+    with pytest.raises(lyakit.LyakitError, match="rounded to 10 Å"):
+        lyakit.make_spectrum(np.linspace(1400, 1700, 4000).round(-1), flux, 0.1)
+    exposures = lyakit.make_spectrum(np.arange(4000, 6000, 4.0).repeat(8), flux, 0.1)
+    np.testing.assert_allclose(exposures["error"], 0.1 / np.sqrt(8))

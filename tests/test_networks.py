@@ -93,6 +93,7 @@ def test_verified_npe_is_the_posterior_of_mcmc(truth):
 def test_verify_hands_over_when_too_few_draws_count(truth, monkeypatch):
     spectrum = lyakit.mock(fwhm=0.1, pixel=0.05, snr=3000, seed=1, **truth)
     monkeypatch.setattr(lyakit_mcmc, "MOST_DRAWS_PER_EFFECTIVE", 1)
+    monkeypatch.setattr(lyakit_mcmc.importance, "FEWEST_ROUNDS", 1)
     found = lyakit.fit(spectrum, 0.3, method="npe", verify=True, misfit=0, seed=1)
     assert found.diagnostics["handed_over_to"] == "mcmc"
     assert median(found, "log_nh") == pytest.approx(truth["log_nh"], abs=0.01)

@@ -173,6 +173,31 @@ def test_a_scale_is_a_gaussian_in_its_log(tmp_path, rng):
     assert found["mean"].attrs["units"] == "km/s"
 
 
+def measured_batch(folder, values, error):
+    samples = values[:, None] + error * stats.norm.ppf(np.linspace(0.01, 0.99, 50))
+    with xr.open_dataset(write_batch(folder, samples) / "results.nc") as stored:
+        batch = stored.load()
+    del batch["x"].attrs["part"]
+    batch.to_netcdf(folder / "results.nc")
+    return folder
+
+
+def test_the_log_of_truly_negative_values_is_refused_but_not_of_noisy_ones(tmp_path, rng):
+    faint = rng.normal(rng.lognormal(0, 0.5, 60), 2)
+    assert (faint < 0).sum() > 10
+    found = fit_population(measured_batch(tmp_path, faint, 2), "x", log=True)
+    assert near(found.posterior["mean"], np.exp(0.125))
+    with pytest.raises(LyakitError, match="negative x, by more than noise"):
+        fit_population(measured_batch(tmp_path, faint - 4, 2), "x", log=True)
+
+
+@pytest.mark.parametrize(("dex", "flagged"), [(0.3, False), (1.5, True)])
+def test_a_mean_that_rests_on_an_unseen_tail_is_flagged(tmp_path, dex, flagged):
+    values = 10 ** (dex * stats.norm.ppf((np.arange(30) + 0.5) / 30))
+    found = fit_population(measured_batch(tmp_path, values, 0.05 * values[:, None]), "x", log=True)
+    assert ("mean_extrapolated" in found.flags) == flagged
+
+
 def test_a_signed_parameter(tmp_path, rng):
     prior = lyakit.EitherSign(lyakit.LogUniform(10, 1000), 0.01)
     seen, x = rng.normal(150, np.hypot(150, 15), 100), np.linspace(-1000, 1000, 4001)

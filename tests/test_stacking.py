@@ -85,6 +85,19 @@ def test_the_resolution_includes_the_errors_of_the_redshifts(spectra):
     assert own == pytest.approx(np.sqrt((2.355 * SIGMA) ** 2 - LSF**2), rel=0.15)
 
 
+def test_rounded_redshifts_are_part_of_the_resolution(spectra):
+    stack = lyakit.stack_spectra(spectra, REDSHIFTS.round(2), normalise="flux", seed=1)
+    assert "rounded to 0.01" in " ".join(stack.attrs["notes"])
+    width = lyakit.SPEED_OF_LIGHT * (stack["fwhm"] / stack["wavelength"]).mean()
+    misses = lyakit.SPEED_OF_LIGHT * (REDSHIFTS.round(2) - REDSHIFTS) / (1 + REDSHIFTS)
+    assert width == pytest.approx(np.hypot(LSF, 2.355 * misses.std()), rel=0.1)
+
+
+def test_a_normalised_continuum_is_one_at_any_redshift(spectra):
+    stack = lyakit.stack_spectra(spectra, REDSHIFTS, normalise="continuum", rest_frame=False)
+    assert lyakit.measure(stack).samples["continuum"].median() == pytest.approx(1, abs=0.03)
+
+
 def test_redshifts_can_be_estimated_and_rough_ones_are_noticed(spectra):
     rough = REDSHIFTS.round(2) + 0.01 * np.resize([-1, 0, 1], COUNT)
     assert "seem to be rough" in " ".join(lyakit.stack_spectra(spectra, rough).attrs["notes"])

@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 
 from lyakit._support.arrays import Array, Values, shuffled_ranks
 from lyakit._support.constants import LYA
+from lyakit.inference import light_profile
 
 TAILS = 5
 """Degrees of freedom of the scatter, a Student's t: a few galaxies miss by far more than most."""
@@ -110,7 +111,8 @@ class Calibration:
         }
         for name, term in self.terms.items():
             distance = abs(medians[name] - (term.high + term.low) / 2)
-            unlike[f"its {name} lies beyond theirs"] = distance > 0.7 * (term.high - term.low)
+            reason = f"its {_in_words(name)} lies beyond theirs"
+            unlike[reason] = unlike.get(reason, False) | (distance > 0.7 * (term.high - term.low))
         warnings: list[dict[str, str]] = [{} for _ in notes]
         for row in np.flatnonzero(np.any(list(unlike.values()), axis=0)):
             reasons = "; ".join(reason for reason, applies in unlike.items() if applies[row])
@@ -124,6 +126,12 @@ class Calibration:
             term.slope * np.nan_to_num(np.clip(features[name], term.low, term.high) - term.mean)
             for name, term in self.terms.items()
         )
+
+
+def _in_words(feature: str) -> str:
+    if feature in light_profile.NAMES:
+        return "line's shape"
+    return feature.removeprefix("log10_").replace("peak_offset", "peak's offset")
 
 
 @cache

@@ -24,6 +24,8 @@ BALMER_SCATTER = 0.1
 USUAL_EBV = 0.14, 0.1
 """The mean and spread of Flury et al.'s (2022) galaxies, for when the reddening is not known."""
 PLAUSIBLE = 1e-4, 3.0
+STRONG, MOST_BELOW_USUAL = 10.0, 30.0
+"""With so many Å of equivalent width, a fraction this many times below the relation's is 5σ low."""
 POSSIBLE_RATIO = 2.7, 57.0
 """Of Hα to Hβ: from hot gas with no dust, to an E(B-V) of 3."""
 
@@ -127,14 +129,18 @@ def escape_fraction(
         )
     for row in np.flatnonzero(has_line).tolist():
         emitted, note = balmer[row].intrinsic_lya(count)
+        is_strong = constraint[row] == MEASURED and np.median(ew.samples[row]) > STRONG
+        usual = np.median(f_esc[row]) if is_strong else np.nan
         f_esc[row], constraint[row] = flux.samples[row] / emitted, MEASURED
         remarks.note([row], note)
         if ratio := balmer[row].impossible_ratio:
             text = f"Hα / Hβ is {ratio:.3g}, which no dust can make of {HALPHA_PER_HBETA}, so f_esc"
             remarks.flag([row], "balmer_ratio", f"{text} is unsound. Check both fluxes.")
-        if not PLAUSIBLE[0] < (middle := np.median(f_esc[row])) < PLAUSIBLE[1]:
-            text = f"An escape fraction of {middle:.2g} is not credible. Are the spectrum and the"
+        middle = np.median(f_esc[row])
+        if not PLAUSIBLE[0] < middle < PLAUSIBLE[1] or middle < usual / MOST_BELOW_USUAL:
+            hint = f": this equivalent width suggests {usual:.2g}" if is_strong else ""
+            text = f"An escape fraction of {middle:.2g} is not credible{hint}. Are the spectrum and"
             remarks.flag(
-                [row], "f_esc_implausible", f"{text} Balmer flux in one unit (--flux-unit)?"
+                [row], "f_esc_implausible", f"{text} the Balmer flux in one unit (--flux-unit)?"
             )
     return Quantity.of(f_esc, {"long_name": "Lyα escape fraction, to publish"}, constraint)

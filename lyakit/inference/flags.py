@@ -107,6 +107,13 @@ def flag_edges(
         remarks.flag([row], "prior_edge", text)
 
 
+def flag_collapse(remarks: Remarks, free: Sequence[Quantity]) -> None:
+    """Samples that mostly repeat one point, as from importance sampling with one heavy weight."""
+    spreads = [one.percentiles[:, 3] - one.percentiles[:, 1] for one in free]
+    text = "Most of the samples are one and the same point, so the errors mean nothing."
+    remarks.flag(np.flatnonzero(~np.any(spreads, axis=0)), "unconverged", text)
+
+
 def flag_modes(remarks: Remarks, model: Model, values: Values, ordered: Values) -> None:
     """`values` are the samples of the free parameters, and `ordered` the same, sorted."""
     scales = [p.name for p in model.parameters if p.log]

@@ -12,6 +12,7 @@ from lyakit.inference.constraints import LOWER_LIMIT, MEASURED, UPPER_LIMIT
 from lyakit.inference.escape import Balmer, escape_fraction
 from lyakit.inference.observed import DETECTED, NEAREST, gaussian_samples, in_cgs, stated_unit
 from lyakit.inference.results import Quantity, Remarks, thinned
+from lyakit.interfaces.window import UNRESOLVED
 from lyakit.measuring import leakage
 from lyakit.measuring.measurements import PRINCIPAL, QUANTITIES
 from lyakit.measuring.observation import Observation
@@ -110,13 +111,16 @@ class MeasuredTable:
         blue = velocity(peak, LYA * (1 + z_sys))
         self.add("v_blue", blue, is_double)
         self.add("separation", offset - blue, is_double)
-        far = np.flatnonzero(abs(self.middle("v_red")) > FAR_FROM_SYSTEMIC)
+        least, *_, most = self.rows["v_red"].percentiles.T
+        far = np.flatnonzero((least > FAR_FROM_SYSTEMIC) | (most < -FAR_FROM_SYSTEMIC))
         text = "The peak is far from z. Is z the systemic redshift?"
         self.remarks.flag(far, "far_from_systemic", text)
 
     def add_shape(
-        self, seen: Observation, z: Array, is_known: Array, seeds: Sequence[int], skewed: str | None
+        self, seen: Observation, z: Array, error: Array, seeds: Sequence[int], skewed: str | None
     ) -> None:
+        """`error` is the km/s of each systemic redshift `z`; NaN if that is only the peak's."""
+        is_known = np.isfinite(error)
         lines, systemic, found = seen.profiles.lines, LYA * (1 + z), dict[str, Array]()
         is_double = (
             seen.peaks.is_double if skewed == "auto" else np.full(len(z), skewed == "double")
@@ -128,12 +132,13 @@ class MeasuredTable:
                     found[name] = np.empty((len(lines), REDRAWS))
                 found[name][some.rows] = samples
         blur = np.fmax(SPEED_OF_LIGHT / lines.resolving_power, 2 * lines.step)
-        is_near = is_known & (abs(self.middle("v_red")) < FAR_FROM_SYSTEMIC)
+        is_near = (error < CENTRE / 2) & (abs(self.middle("v_red")) < FAR_FROM_SYSTEMIC)
         is_clear = seen.flux.flux > DETECTED * seen.flux.error
         where = {
             "f_cen": is_clear & is_near & (blur <= 2 * CENTRE),
-            "blue_to_red": is_clear & (seen.peaks.is_double | is_near | ~is_known),
-            "asymmetry": is_clear,
+            "blue_to_red": is_clear
+            & (seen.peaks.is_double | (is_near | ~is_known) & (blur <= UNRESOLVED)),
+            "asymmetry": is_clear & (blur <= UNRESOLVED),
         }
         for name, samples in found.items():
             is_unresolved = (samples == 0).mean(axis=1) > 0.16
@@ -169,11 +174,11 @@ class MeasuredTable:
             is_limit[:, None], self.rows["flux_limit"].samples, self.rows["flux"].samples
         )
         own = Remarks(*([each[row] for row in rows] for each in vars(self.remarks).values()))
-        line = Quantity.of(flux[rows], {})
+        line, ew = (Quantity.of(x[rows], {}) for x in (flux, self.rows["ew"].samples))
         f_esc = np.full(flux.shape, np.nan)
         some = [balmer[row] for row in rows.tolist()]
         f_esc[rows] = escape_fraction(
-            line, line, lines.z_of_source[rows] >= IGM_FROM_Z, some, own
+            line, ew, lines.z_of_source[rows] >= IGM_FROM_Z, some, own
         ).samples
         self.add("f_esc", f_esc, ~is_limit)
         self.add("f_esc_limit", median(f_esc)[:, None], is_limit, UPPER_LIMIT)

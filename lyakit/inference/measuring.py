@@ -13,6 +13,7 @@ from lyakit.inference.fitting import analyse_one
 from lyakit.inference.measurer import Measurer
 from lyakit.inference.pipeline import Analysis, analyse_spectra
 from lyakit.inference.plan import FitPlan
+from lyakit.inference.prior_choice import check_systemic_error
 from lyakit.inference.results import thinned
 from lyakit.measuring.measurements import Measurement, shown_pixels
 from lyakit.model.priors import Gaussian
@@ -47,10 +48,11 @@ def measure(
     """
     if "method" in settings:
         raise LyakitError("measure takes no method; fit does.")
-    if z_error:
+    if z_error is not None:
         if z is None:
             raise LyakitError("z_error is the error of z, so give that too.")
-        settings["priors"] = {"z": Gaussian(z, z_error)}
+        check_systemic_error(z_error)
+        settings["priors"] = {"z": Gaussian(z, z_error) if z_error else z}
     plan, seed = FitPlan(FitConfig.of(config, method=Measurer.name, **settings)), resolve_seed(seed)
     if z is None and plan.known_z:
         z = plan.guesses(np.array([np.nan]))[0]

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from lyakit._support.arrays import Array, even_shares, median
-from lyakit._support.constants import LYA
+from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit.inference.constraints import LOWER_LIMIT, MEASURED, PRIOR
 from lyakit.inference.results import Quantity, Remarks, thinned
+from lyakit.interfaces.window import UNRESOLVED
 from lyakit.measuring.distance import sphere_area
 from lyakit.measuring.observation import Observation
+from lyakit.model.forward import IGM_FROM_Z
 from lyakit.spectra.pixels import velocity
 from lyakit.spectra.units import F_LAMBDA
 from lyakit.spectra.windows import LineWindows
@@ -20,6 +22,8 @@ DETECTED = 3.0
 CGS_RANGE = 1e-22, 1e-10
 """Unlabelled flux densities of this size can only be erg / (s cm² Å)."""
 FLUX_UNIT = "erg/s/cm2"
+PEAK_ERROR_ON_BREAK = 0.2
+"""Of a resolution element. The IGM's break moves the peak of an unresolved line."""
 NEAREST = 1e-3
 """A lower redshift is mostly the galaxy's own motion, and gives no distance."""
 
@@ -55,7 +59,9 @@ def observed(seen: Observation, z_sys: Array, subtracted: Array, count: int) -> 
         found["luminosity"] = Quantity.of(flux * area[:, None], about)
     about = {"units": "Angstrom", "long_name": "rest-frame equivalent width"}
     found["ew"] = Quantity.of(ew, about, constraint)
-    offset = velocity(gaussian_samples(seen.red, seen.red_error, count, 10), LYA * (1 + z_sys))
+    on_break = (SPEED_OF_LIGHT / lines.resolving_power > UNRESOLVED) & (lines.z >= IGM_FROM_Z)
+    red_error = np.hypot(seen.red_error, np.where(on_break, PEAK_ERROR_ON_BREAK * lines.fwhm, 0))
+    offset = velocity(gaussian_samples(seen.red, red_error, count, 10), LYA * (1 + z_sys))
     about = {"units": "km/s", "long_name": "red, or only, peak, from systemic"}
     return found | {"v_red": Quantity.of(offset, about)}
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lyakit._support.arrays import Array, even_shares, groups_of
+from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import single_threaded
 from lyakit.inference.assessment import Assessment
@@ -16,6 +17,7 @@ from lyakit.inference.finding import find_each, find_galaxy
 from lyakit.inference.measured_table import SAMPLES
 from lyakit.inference.measurer import Measurer
 from lyakit.inference.plan import FitPlan, Known
+from lyakit.inference.prior_choice import rounding_step
 from lyakit.inference.reporting import remarks_on, report, statistics_of
 from lyakit.inference.results import Quantity, Results
 from lyakit.inference.sampling import sample_posteriors
@@ -27,6 +29,11 @@ from lyakit.model.forward import Model
 from lyakit.spectra.many import Spectra
 from lyakit.spectra.members import Member
 from lyakit.spectra.windows import LineWindows
+
+ROUNDED = (
+    "z = {:g} is taken as exact. If it is rounded, the velocities may be off by {:.0f} km/s: give "
+    "more digits, or its error (--z-error, or the columns z_prior and z_prior_error)."
+)
 
 
 @dataclass(frozen=True)
@@ -151,11 +158,14 @@ def _measure(
     kept: int | None,
 ) -> Analysis:
     """`z` is taken for the systemic redshift, where none is `known` better."""
-    z_sys = np.repeat(z[:, None], SAMPLES, axis=1)
+    z_sys, steps = np.repeat(z[:, None], SAMPLES, axis=1), rounding_step(z)
+    remarks = remarks_on(lines, [{} for _ in z], [[] for _ in z])
     for row, prior in enumerate(one.z or plan.known_z for one in known):
         if prior:
             z_sys[row] = prior.quantile(even_shares(SAMPLES))
-    remarks = remarks_on(lines, [{} for _ in z], [[] for _ in z])
+        elif steps[row] and not (lines.is_forced[row] or lines.has_exact_z):
+            most = SPEED_OF_LIGHT * steps[row] / 2 / (1 + z[row])
+            remarks.note([row], ROUNDED.format(z[row], most))
     balmer = [one.balmer or plan.config for one in known]
     found, seen = measurer.measure(lines, z_sys, seeds, balmer, plan.config.continuum, remarks)
     quantities = {name: quantity.thinned(kept) for name, quantity in found.items()}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lyakit._support.arrays import Array
 from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit.model.forward import Model
@@ -26,6 +27,8 @@ INFLOW = 0.003
 """The probability of an inflow, of which those galaxies show none."""
 KNOWN_WITHIN = 100.0
 """km/s: a redshift that is known so well is better than any that the line can give."""
+MOST_Z_ERROR, MOST_SYSTEMIC_ERROR = 1.0, 0.1
+"""Of any redshift, and of one that velocities are measured from. More is a slip for km/s."""
 
 
 class RedshiftPrior(NamedTuple):
@@ -49,7 +52,26 @@ def user_priors(model: Model | None, given: Mapping[str, UserPrior]) -> dict[str
     for name in renamed.keys() - known.keys():
         error = unknown_name("parameter", name, known)
         raise LyakitError(f"{error} Which apply depends on the geometry, the redshift and --igm.")
+    if isinstance(on_z := renamed.get("z"), Gaussian) and on_z.sigma >= MOST_Z_ERROR:
+        raise LyakitError(
+            f"An error of {on_z.sigma:g} is too large for a redshift. If it is in km/s, multiply "
+            "it by (1 + z) / 299792."
+        )
     return {name: _as_prior(known[name], prior) for name, prior in renamed.items()}
+
+
+def check_systemic_error(error: Array | float) -> None:
+    if np.any(np.less(error, 0) | np.greater(error, MOST_SYSTEMIC_ERROR)):
+        raise LyakitError(
+            f"z_error is the error of a redshift, from 0 to {MOST_SYSTEMIC_ERROR}, and not a "
+            "velocity."
+        )
+
+
+def rounding_step(z: Array) -> Array:
+    """0.01 or 0.001 for each redshift that has only so many decimals, and otherwise 0."""
+    is_round = [(z > 0) & (abs(z - np.round(z, decimals)) < 1e-9) for decimals in (2, 3)]
+    return np.select(is_round, [0.01, 0.001])
 
 
 def gas_priors(model: Model, chosen: Mapping[str, Prior], galaxies: bool) -> dict[str, Prior]:

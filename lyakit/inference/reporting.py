@@ -57,6 +57,8 @@ def report(plan: FitPlan, fits: Fits, known: list[Known], kept: int | None) -> R
         first = {"z_sys": _of_the_break(fits, parameters["z"], remarks)}
     quantities = first | parameters | derived.derived(lines, fits.models, parameters)
     flags.flag_edges(remarks, parameters, pressed, fits.priors)
+    if fits.free and values["z"].shape[1] > 1:
+        flags.flag_collapse(remarks, [parameters[name] for name in fits.free])
     flags.flag_modes(remarks, model, {name: values[name] for name in fits.free}, ordered)
     flags.flag_igm(remarks, lines, None if plan.allows_igm else plan.method.name)
 

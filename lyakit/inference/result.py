@@ -90,7 +90,7 @@ class FitResult(Exportable):
     def corner(
         self, path: storage.PathLike | None = None, parameters: Sequence[str] | None = None
     ) -> "Figure":
-        """Every pair of `parameters`: by default, `z` and the geometry's fitted ones."""
+        """Every pair of `parameters`: by default, all the fitted ones but the IGM's."""
         from lyakit.plots.corner import plot_corner
 
         return plot_corner(self, path, parameters)

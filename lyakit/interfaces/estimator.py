@@ -40,7 +40,10 @@ class RedshiftEstimator(ABC):
         for row in range(len(lines)):
             z = self.estimate(lines.to_dataset(row).assign_attrs(seed=seed_of(row)))
             if not (isinstance(z, xr.DataArray) and z.dims in ((), ("sample",))):
-                raise LyakitError(f"The estimator {self.name!r} gave no finite redshift.")
+                raise LyakitError(
+                    f"The estimator {self.name!r} must return an xarray DataArray of one redshift, "
+                    "or of draws on the dimension 'sample'."
+                )
             found.append(xr.Dataset({"z_sys": ("sample", z.values.ravel())}, attrs=z.attrs))
         return Samples.from_datasets(found, self.name)
 

@@ -105,6 +105,12 @@ def stacked(
     return spectrum.assign(more).drop_attrs(deep=False)
 
 
+def dimming_of(stack: xr.Dataset, stretch: float) -> float:
+    """The stack's rest-frame flux density over that at 1 + z = `stretch`. One that is relative to
+    its continuum or its peak is the same in any frame."""
+    return 1.0 if stack["flux"].attrs.get("units", "").endswith("= 1") else stretch
+
+
 def blur_of(members: Sequence[Member]) -> float:
     """The stack's FWHM in km/s: the rms of each one's own and its redshift's, in quadrature."""
     return float(np.sqrt(np.mean([m.blur**2 + (FWHM_PER_SIGMA * m.z_error) ** 2 for m in members])))

@@ -24,7 +24,7 @@ def plot_corner(
 
     posterior = result.posterior
     fitted = result.modes[0]["median"]
-    names = parameters or [n for n in fitted if posterior[n].attrs.get("part") != "degrader"]
+    names = parameters or [n for n in fitted if n == "z" or not posterior[n].attrs.get("nuisance")]
     for name in set(names) - set(posterior):
         raise unknown_name("parameter", name, list(map(str, posterior)))
     columns, labels = zip(*(_column(posterior[name]) for name in names or fitted), strict=True)

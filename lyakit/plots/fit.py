@@ -52,9 +52,9 @@ def plot_fit(result: FitResult, path: PathLike | None, title: str) -> Figure:
         _draw_spectrum(top, bottom, spectrum)
         _mark_systemic(top, bottom, z_sys)
         if len(spectra) > 1:
-            about = result.diagnostics["spectra"][at]
-            text = f"Spectrum {about['number']}, R = {about['resolution']:.0f}"
-            top.set_title(f"{text}, reduced χ² {about['chi2_red']:.2f}", size="small")
+            own = result.diagnostics["spectra"][at]
+            text = f"Spectrum {own['number']}, R = {own['resolution']:.0f}"
+            top.set_title(f"{text}, reduced χ² {own['chi2_red']:.2f}", size="small")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(),
         loc="outside lower center",
@@ -63,7 +63,11 @@ def plot_fit(result: FitResult, path: PathLike | None, title: str) -> Figure:
         fontsize="small",
         columnspacing=1,
     )
-    add_caption(figure, title, result.flags, result.geometry, f"reduced χ² {result.chi2_red:.2f}")
+    about = [result.geometry, f"reduced χ² {result.chi2_red:.2f}"]
+    # χ² is by the stated errors, and the residuals are by the measured noise.
+    if abs((scale := result.diagnostics.get("error_scale", 1)) - 1) > 0.1:
+        about.append(f"noise {scale:.1f} times the stated errors")
+    add_caption(figure, title, result.flags, *about)
     figure.align_ylabels()
     return finished(figure, path)
 

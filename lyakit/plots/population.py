@@ -32,12 +32,13 @@ LOOKS: dict[str, dict[str, Any]] = {
     "lower_limit": {"marker": "^"},
     "prior": {"marker": "o", "fillstyle": "none"},
 }
+LABELS = {"prior": "weakly constrained"}
 CURVES = 400
 """So many of the posterior's samples make the band."""
 
 
 def plot_population(found: "Population", path: PathLike | None = None, title: str = "") -> Figure:
-    """Galaxies that give limits are arrowheads, and those that give only their prior are open."""
+    """Galaxies that give only a limit are arrowheads, and other weak ones are open."""
     figure = DisplayableFigure(COLUMN, layout="constrained")
     label = with_unit(found.parameter, found.galaxies["p50"].attrs["units"])
     if found.bins:
@@ -97,6 +98,8 @@ def _galaxies(axes: Axes, found: "Population", place: Array, sideways: bool = Fa
         "elinewidth": min(0.4, 25 / middle.size),
     }
     style |= {"markersize": 3, "alpha": 0.6} if is_few else {"markersize": 1, "alpha": 0.3}
+    # An arrowhead must stand at a limit, so one that comes with a value and its errors is open.
+    kinds = np.where((kinds != "measured") & (low < high), "prior", kinds)
     for kind, look in LOOKS.items():
         if (rows := (kinds == kind) & np.isfinite(place)).any():
             bars = np.array([middle - low, high - middle])[:, rows] if is_few else None
@@ -104,7 +107,7 @@ def _galaxies(axes: Axes, found: "Population", place: Array, sideways: bool = Fa
             own: dict[str, Any] = style | look | {"xerr" if sideways else "yerr": bars}
             if sideways:
                 own["marker"] = {"v": "<", "^": ">"}.get(own["marker"], own["marker"])
-            axes.errorbar(x, y, label=kind.replace("_", " "), **own)
+            axes.errorbar(x, y, label=LABELS.get(kind, kind.replace("_", " ")), **own)
 
 
 def _binned(figure: Figure, found: "Population", label: str) -> None:

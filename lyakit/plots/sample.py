@@ -85,6 +85,8 @@ def _label(axes: Axes, side: str, quantity: xr.DataArray, values: Array) -> None
     name, finite = str(quantity.name), values[np.isfinite(values)]
     is_wide = name != "z_sys" and finite.size and 0 < 30 * finite.min() < finite.max()
     label, size = with_unit(name, quantity.attrs.get("units", "")), abs(finite).max(initial=0)
+    # Setting the scale resets the ticks' format, so it comes first.
+    axes.set(**{f"{side}scale": "log" if is_wide else "linear"})
     if not is_wide and size and not 1e-4 < size < 1e5:
         # Matplotlib's own power of ten would sit on the label.
         power = int(np.floor(np.log10(size)))
@@ -94,7 +96,7 @@ def _label(axes: Axes, side: str, quantity: xr.DataArray, values: Array) -> None
             else f"{label} / $10^{{{power}}}$"
         )
         getattr(axes, f"{side}axis").set_major_formatter(lambda x, _: f"{x / 10.0**power:g}")
-    axes.set(**{f"{side}label": label, f"{side}scale": "log" if is_wide else "linear"})
+    axes.set(**{f"{side}label": label})
     if is_wide and side == "x" and finite.max() < 300 * finite.min():
         # Left to itself, Matplotlib labels every minor tick of so short an axis.
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from lyakit._support.constants import LYA
 from lyakit._support.storage import PathLike
+from lyakit.measuring.stacking import dimming_of
 from lyakit.plots.figures import COLUMN, DisplayableFigure, finished, legend, style
 from lyakit.plots.spectrum_axes import add_velocity_axis, flux_scale, steps
 from lyakit.spectra.spectrum import with_edges
@@ -29,8 +30,9 @@ def plot_stacks(
         distance = abs(stack["wavelength"].values / stretch - LYA)
         reach = max(HALF_RANGE, np.sort(distance)[: 2 * FEWEST_PIXELS][-1])
         near = with_edges(stack).isel(wavelength=distance <= reach)
-        x, flux = steps(near, near["flux"].values * stretch / scale)
-        error, look = steps(near, near["scatter"].values * stretch / scale)[1], style(index)
+        factor = dimming_of(stack, stretch) / scale
+        x, flux = steps(near, near["flux"].values * factor)
+        error, look = steps(near, near["scatter"].values * factor)[1], style(index)
         axes.plot(x / stretch, flux, linewidth=1, **look)
         axes.fill_between(
             x / stretch, flux - error, flux + error, color=look["color"], alpha=0.25, lw=0

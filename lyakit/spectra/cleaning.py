@@ -12,6 +12,8 @@ from lyakit.spectra.readers.raw import check_size
 MIN_PIXELS = 8
 HUGE_ERROR = 1e6
 """An error this many times the usual one is a placeholder, such as 1e99."""
+MOST_MERGED, COARSE = 3, 5e-4
+"""So many rows in a run on one wavelength, at steps of this share of it, have lost their digits."""
 PLACEHOLDERS = (99, 999, 9999, 99999)
 
 
@@ -31,6 +33,7 @@ def clean(wavelength: Array, flux: Array, error: Array) -> Cleaned:
     if (wavelength[rows] < 0).any():
         raise LyakitError("The wavelengths include negative numbers. Are they velocities?")
     rows = rows[wavelength[rows] > 0]
+    _check_digits(wavelength[rows], flux[rows])
     rows = rows[np.argsort(wavelength[rows], kind="stable")]
     flux, error = flux[rows].astype(float), error[rows].astype(float)
 
@@ -46,6 +49,21 @@ def clean(wavelength: Array, flux: Array, error: Array) -> Cleaned:
             raise LyakitError("The spectrum has no errors, and no noise to estimate them from.")
         flux, error = (np.where(error > 0, column, np.nan) for column in (flux, error))
     return Cleaned(rows[first], flux, error, not known)
+
+
+def _check_digits(wavelength: Array, flux: Array) -> None:
+    """A spreadsheet saves what it shows, such as 1.58E+03, and many pixels then become one."""
+    steps = abs(np.diff(wavelength))
+    merged = (steps == 0) & (np.diff(flux) != 0)
+    if merged.sum() > MOST_MERGED * np.count_nonzero(steps) > 0:
+        step = np.median(steps[steps > 0])
+        # Exposures that were sorted together share their wavelengths too, but at any step.
+        is_decimal = abs(np.log10(step) - np.rint(np.log10(step))) < 1e-3
+        if is_decimal and step > COARSE * np.median(wavelength):
+            raise LyakitError(
+                f"Its wavelengths seem to be rounded to {step:.3g} Å, so that many rows share "
+                "each. Save it again with more digits."
+            )
 
 
 def good_pixels(flux: Array, error: Array) -> tuple[Array, Array]:

@@ -161,6 +161,11 @@ class LineWindows:
         return self.wide.z if self.wide else pick(self.wavelength, self.peak) / LYA - 1
 
     @property
+    def has_exact_z(self) -> bool:
+        """Whether a round redshift is no rough one, as for mocks, stacks and velocity axes."""
+        return bool({"mock", "z_of_axis"} & self.origin.attrs.keys())
+
+    @property
     def z_of_source(self) -> Array:
         """(n,): `z`, unless it is a stack in the rest frame, whose galaxies lie farther off."""
         return np.asarray(self.z + self.origin.attrs.get("z_of_sample", 0))

@@ -25,6 +25,7 @@ from lyakit.inference.pipeline import Analysis
 from lyakit.interfaces.fitter import Fitter
 from lyakit.model.parameters import REDSHIFT, Parameter
 from lyakit.model.priors import Prior
+from lyakit.spectra.readers.catalogue import heading_for
 from lyakit.spectra.units import AIR_WOULD_ADD
 from lyakit.studies import batch_files, journal
 from lyakit.studies.blocks import Block
@@ -46,6 +47,7 @@ CRASHED = "The worker died twice on this spectrum: a damaged file, or too little
 STORED_PER_CHECKED, ESTIMATOR_SAMPLES, MEASURED_SAMPLES = 4, 200, 50
 """By default, so many samples are kept for each that a fitter compares with the data."""
 PLOTS_AT_ONCE = 16
+SYSTEMIC = "z_sys", "zsys", "z_systemic", "z_neb", "z_spec", "zspec"
 
 Finished = list[tuple[Record, bytes | None]]
 """Records, each with its picture if one was wanted."""
@@ -242,6 +244,11 @@ def _summary(log: Journal, source: Source, folder: Path, reused: int, seed: int)
         advice.append(
             f"{frame_unknown} spectra were taken to be in vacuum. Air (--frame air, or a column "
             "frame) would add 83 km/s."
+        )
+    if "z_prior" not in source.cells and (heading := heading_for(source.carried, *SYSTEMIC)):
+        advice.append(
+            f"The column {heading!r} was not used. If it is a known systemic redshift, head it "
+            "z_prior, and its error z_prior_error."
         )
     if any("resolution" in status for *_, status in failures):
         for name, what in (("resolution", "resolving power"), ("fwhm", "line-spread FWHM")):

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from lyakit.inference.hierarchy import Inferred
+from lyakit.inference.population_shape import Shape
 from lyakit.studies.population_members import FAILED, FEWEST_SAMPLES, Members
 
 MOST_NOISE, MOST_BIAS, MOST_TENSION = 0.5, 1.0, 5.0
 """Of an `Inferred`'s `noise`, `bias` and `tension`."""
+MOST_EXTRAPOLATED = 1 / 3
 SELECTION = (
     "Selection effects are not modelled: this describes the galaxies in the batch, and not those "
     "that your survey or its fits missed."
@@ -52,6 +54,22 @@ def flags_of(found: Inferred, members: Members, name: str) -> dict[str, str]:
             "value means little. Fit a mean and a spread instead."
         )
     return flags
+
+
+def flag_tail(found: Inferred, members: Members, shape: Shape, name: str) -> dict[str, str]:
+    """A wide population in the log owes its mean to values that no galaxy shows."""
+    highest = members.likelihoods.marks.max()
+    if not (shape.log and "width" in found.samples and highest < 10**shape.high):
+        return {}
+    centre, width = (np.median(found.samples[key], keepdims=True) for key in ("centre", "width"))
+    y = np.linspace(shape.low, shape.high, 501)
+    parts = np.diff(shape.below(y, centre, width)) * (x := shape.value_of((y[1:] + y[:-1]) / 2))
+    if not (share := parts[x > highest].sum() / parts.sum()) > MOST_EXTRAPOLATED:
+        return {}
+    return {
+        "mean_extrapolated": f"{share:.0%} of the mean comes from values of {name} above that of "
+        "any galaxy here, so it rests on the assumed shape. Quote mean_log10, or use --linear."
+    }
 
 
 def merged(whole: Mapping[str, str], bins: Mapping[str, Mapping[str, str]]) -> dict[str, str]:

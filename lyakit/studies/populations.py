@@ -14,7 +14,9 @@ from lyakit._support.arrays import Array
 from lyakit._support.bins import Bin, split_by
 from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import single_threaded
+from lyakit.inference.galaxy_likelihoods import BEYOND_CHANCE
 from lyakit.inference.hierarchy import SAMPLES, Inferred, infer_shared, infer_spread
+from lyakit.inference.observed import DETECTED
 from lyakit.inference.population_shape import Shape
 from lyakit.studies import batch_files
 from lyakit.studies import population_remarks as remarks
@@ -96,6 +98,7 @@ def fit_population(
     flags = {label: remarks.flags_of(one, members, parameter) for label, one in found.items()}
     warnings = remarks.merged(own, flags)
     warnings |= {"prior_not_removed": remarks.DERIVED.format(parameter)} if derived else {}
+    warnings |= remarks.flag_tail(whole, members, shape, parameter)
     notes = [f"No row has the flag {flag!r} to exclude." for flag in exclude if flag not in raised]
     notes += _notes_on_bins(parts, members, name, parameter)
     notes += remarks.notes_on(members, parameter, needed_lines)
@@ -145,6 +148,11 @@ def _shape(members: Members, name: str, usually_log: bool, log: bool | None) -> 
     if is_log := bool(usually_log and low >= 0 if log is None else log):
         if not (marks > 0).any() or ((marks[:, 1] < 0).any() and members.samples):
             raise LyakitError(f"Some galaxies have a negative {name}, so its log cannot be fitted.")
+        if not members.samples and (count := _surely_negative(marks)):
+            raise LyakitError(
+                f"{count} galaxies have a negative {name}, by more than noise explains, so its log "
+                "cannot be fitted. Leave out --log."
+            )
         marks = np.log10(marks[marks > 0])
         low, high = np.log10(low) if low > 0 else -np.inf, np.log10(high)
     margin = LOG_MARGIN if is_log else MARGIN * np.ptp(marks)
@@ -152,6 +160,19 @@ def _shape(members: Members, name: str, usually_log: bool, log: bool | None) -> 
         raise LyakitError(f"Every galaxy has exactly the same {name}, {marks.flat[0]:g}.")
     low = low if np.isfinite(low) else marks.min() - margin
     return Shape(float(low), float(high if np.isfinite(high) else marks.max() + margin), is_log)
+
+
+def _surely_negative(marks: Array) -> int:
+    """How many measurements are negative, if that is beyond chance even for true values of zero.
+
+    Each of those would add the square of a Gaussian to χ² half of the time.
+    """
+    _, middle, high = marks.T
+    sigmas = middle / np.maximum(high - middle, 1e-9 * abs(middle) + 1e-300)
+    weak = np.count_nonzero(sigmas < DETECTED)
+    chi2 = (np.minimum(sigmas, 0) ** 2).sum()
+    is_chance = chi2 <= weak / 2 + BEYOND_CHANCE * np.sqrt(1.25 * weak) + DETECTED**2
+    return 0 if is_chance else int(np.count_nonzero(sigmas < 0))
 
 
 def _with_spread(found: Inferred) -> Inferred:

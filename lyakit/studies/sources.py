@@ -13,6 +13,7 @@ import xarray as xr
 
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError, unknown_name
+from lyakit.inference.prior_choice import MOST_Z_ERROR
 from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra.many import Spectra, SpectrumSet
 from lyakit.spectra.readers.catalogue import (
@@ -261,7 +262,7 @@ def _redshift_faults(guess: Array, known: Array, error: Array) -> dict[int, str]
             REDSHIFT.check(guess[row])
         except LyakitError as fault:
             faults[row] = str(fault)
-    for row in np.flatnonzero(~np.isnan(known) & (error >= 1)).tolist():
+    for row in np.flatnonzero(~np.isnan(known) & (error >= MOST_Z_ERROR)).tolist():
         faults[row] = f"A z_prior_error of {error[row]:g} is too large. If it is in km/s, say so."
     for row in np.flatnonzero(np.isinf(known) | ~np.isnan(known) & (error < 0)).tolist():
         faults[row] = f"A z_prior of {known[row]:g} cannot have a z_prior_error of {error[row]:g}."

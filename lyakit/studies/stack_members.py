@@ -44,11 +44,13 @@ class Prepared(NamedTuple):
 
 class Shifts(NamedTuple):
     """For each row of a catalogue: its redshift, the error of that, and whether it `is_known` or
-    is only a guess for the `plan` to start from."""
+    is only a guess for the `plan` to start from. An error that was not given is NaN, and follows
+    from the step to which the redshifts seem to be `rounded`."""
 
     z: Array
     error: Array
     is_known: Array
+    rounded: float
     plan: FitPlan | None
     seed: int
 
@@ -105,6 +107,7 @@ def _redshifts(
 ) -> tuple[Array, Array, dict[int, Exception]]:
     """Each line's, with its error; and by row, why there is none."""
     z, error, faults = shifts.z[positions], shifts.error[positions], dict[int, Exception]()
+    error[np.isnan(error)] = 0 if lines.has_exact_z else shifts.rounded / np.sqrt(12)
     rows = np.flatnonzero(~shifts.is_known[positions])
     if not rows.size or shifts.plan is None:
         return z, error, faults

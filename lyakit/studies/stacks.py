@@ -1,6 +1,6 @@
 """`lyakit.stack_spectra`: a catalogue's spectra as one, or as one for each part of it."""
 
-from collections import Counter
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from lyakit._support.arrays import Array
+from lyakit._support.arrays import Array, groups_of
 from lyakit._support.bins import split_by
 from lyakit._support.config import Config
 from lyakit._support.constants import KMS_PER_ANGSTROM
@@ -18,7 +18,8 @@ from lyakit._support.parallel import resolve_seed
 from lyakit._support.progress import progress_of
 from lyakit.inference.config import FitConfig
 from lyakit.inference.measurer import Measurer
-from lyakit.measuring.stacking import FEWEST, Combination, blur_of, stacked
+from lyakit.inference.prior_choice import check_systemic_error, rounding_step
+from lyakit.measuring.stacking import FEWEST, Combination, blur_of, dimming_of, stacked
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.model.parameters import REDSHIFT
 from lyakit.spectra.readers.catalogue import heading_for, plain_name
@@ -37,6 +38,8 @@ UNITS = {
 }
 FLUXES = "flux", "error", "scatter", "bootstrap"
 MOST_REASONS = 3
+FEWEST_ROUNDED = 8
+"""So many different redshifts are not all round by chance."""
 ROUGH = 350.0
 """km/s: real peaks scatter by less than this about their systemic redshifts."""
 UNASSIGNED = "The value to split by is missing, or outside the bins."
@@ -139,8 +142,10 @@ def _values(source: Source, given: Any, what: str) -> Array:
         ) from None
 
 
-def _given(source: Source, z: Any, z_error: Any, estimates: bool) -> tuple[Array, Array, Array]:
-    """Each row's redshift, its error, and whether it is known."""
+def _given(
+    source: Source, z: Any, z_error: Any, estimates: bool
+) -> tuple[Array, Array, Array, float]:
+    """The first four fields of `Shifts`."""
     empty = np.full(len(source), np.nan)
     known, error = (source.cells.get(name, empty) for name in ("z_prior", "z_prior_error"))
     is_known = np.isfinite(known) & (z is None or estimates)
@@ -152,13 +157,14 @@ def _given(source: Source, z: Any, z_error: Any, estimates: bool) -> tuple[Array
         if z_error is None
         else _values(source, z_error, "z_error")
     )
-    if ((error := np.nan_to_num(error)) < 0).any() or (error > 0.1).any():
-        raise LyakitError("z_error is the error of a redshift, from 0 to 0.1, and not a velocity.")
+    check_systemic_error(error)
     if not (estimates or np.isfinite(z).any()):
         raise LyakitError(
             "Give the redshifts: as z, as a column z, or by a method to estimate them."
         )
-    return z, error, is_known if estimates else np.isfinite(z)
+    is_known = is_known if estimates else np.isfinite(z)
+    steps = rounding_step(np.unique(z[is_known & np.isnan(error)]))
+    return z, error, is_known, float(steps.min()) if steps.size >= FEWEST_ROUNDED else 0.0
 
 
 def _parts(source: Source, by: Any, bins: int | Sequence[float]) -> dict[str, Array]:
@@ -207,7 +213,8 @@ def _stack(
 
 
 def _redshifted(stack: xr.Dataset, stretch: float) -> xr.Dataset:
-    factors: Mapping[str, float] = {"fwhm": stretch} | dict.fromkeys(FLUXES, 1 / stretch)
+    dimming = dimming_of(stack, stretch)
+    factors: Mapping[str, float] = {"fwhm": stretch} | dict.fromkeys(FLUXES, 1 / dimming)
     moved = {
         n: stack[n].variable.copy(data=stack[n].values * x)
         for n, x in factors.items()
@@ -228,8 +235,14 @@ def _notes(
         f"noise; {how.resamples} bootstrap resamples hold the variety of the galaxies."
     ]
     if reasons:
-        commonest = Counter(status for _, status in reasons).most_common(MOST_REASONS)
-        why = " ".join(f"For {count}, the reason is: {status}" for status, count in commonest)
+        # Reasons that differ only in their numbers are one.
+        kinds = groups_of(re.sub(r"[\d.]", "", status) for _, status in reasons)
+        why = " ".join(
+            f"For {rows.size}, as for {reasons[rows[0]][0]!r}: {reasons[rows[0]][1]}"
+            if rows.size > 1
+            else "For {!r}: {}".format(*reasons[rows[0]])
+            for rows in sorted(kinds, key=len, reverse=True)[:MOST_REASONS]
+        )
         notes.append(f"Left out: {len(reasons)}. {why}")
     shifted = np.sqrt(np.mean([member.z_error**2 for member in members]))
     if np.isnan(blur := blur_of(members)):
@@ -237,6 +250,11 @@ def _notes(
     else:
         errors = f"with redshift errors of {shifted:.0f} km/s" if shifted else "for exact redshifts"
         notes.append(f"Its resolution is {blur:.0f} km/s (FWHM), {errors}.")
+    if shifts.rounded and shifted:
+        notes.append(
+            f"The redshifts seem to be rounded to {shifts.rounded:g}, which smears the line. Name "
+            "a better column, estimate them with --method, or give their error with --z-error."
+        )
     if shifts.plan:
         notes.append(
             f"Redshifts are from {shifts.plan.method.name}. They come from Lyα itself, so the "

@@ -72,7 +72,7 @@ def check_estimator(estimator: Any) -> None:
             z = part.estimate(lines.to_dataset(row).assign_attrs(seed=1))
             require(
                 isinstance(z, xr.DataArray) and z.dims in ((), ("sample",)),
-                "gives no DataArray on `sample` or none",
+                "gives no DataArray: return xr.DataArray(z), or draws on the dimension `sample`",
             )
             require(np.isfinite(z).all(), "gives NaN or infinite redshifts")
             return float(z.median())

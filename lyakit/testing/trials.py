@@ -38,6 +38,10 @@ def checking(kind: str, part: Any) -> Iterator[Require]:
             yield require
     except LyakitError as error:
         raise AssertionError(str(error)) from error
+    except AssertionError:
+        raise
+    except Exception as error:
+        raise AssertionError(f"The {kind} {name!r} raised {error!r}.") from error
 
 
 def mock_lines(geometry: Any = "thin-shell", truth: Mapping[str, Any] = SHELL) -> list[LineWindows]:
