@@ -121,6 +121,7 @@ def test_a_network_learns_from_the_users_sample(cli, sample):
     plain = rest_angstroms(lyakit.estimate_redshift(unseen, 3, method="gm"), unseen["z_true"])
     assert np.sqrt(np.mean(learnt**2)) < plain.std() / 2.5
     assert 0.5 < (abs((z_sys < unseen["z_true"]).mean("sample") - 0.5) < 0.34).mean() < 0.85
+    assert (z_sys["flags"] == "outside_training").mean() < 0.03
     testing.check_estimator(lyakit.load_estimator("nn-uniform", network="mine.nc"))
     with pytest.raises(LyakitError, match="a network for nn-uniform"):
         lyakit.load_estimator("nn-bright", network="mine.nc")
@@ -128,6 +129,17 @@ def test_a_network_learns_from_the_users_sample(cli, sample):
     relied = xr.load_dataset("seen/diagnosis.nc")["importance"]
     assert relied.sel(offset=slice(-2, 5)).sum() > 0.7 * relied.sum()
     assert Path("seen/importance.png").exists()
+
+
+def test_lines_fainter_than_the_training_are_flagged():
+    gas = {"log_nh": 19.5, "tau_a": 0.1, "ew_in": 80, "sigma_in": 150}
+    gas["v_exp"] = xr.DataArray(np.linspace(50, 300, 60), dims="galaxy")
+    bright, faint = (lyakit.mock(z=3, fwhm=2, snr=snr, seed=1, **gas) for snr in (40, 8))
+    estimator = lyakit.load_estimator("nn-uniform", width=8)
+    trained = lyakit.train_estimator(estimator, bright.assign(z_true=3 + 0 * gas["v_exp"], z=3))
+    for spectra, share in ((bright, 0), (faint, 1)):
+        flags = lyakit.estimate_redshift(spectra, 3, method=trained)["flags"].values
+        assert np.mean(["outside_training" in text for text in flags]) == share
 
 
 def test_the_importance_of_a_linear_network_is_scatter_times_weight():

@@ -193,7 +193,7 @@ def test_many_share_their_wavelengths_without_a_copy():
     assert not rows.error.any()
 
 
-@pytest.mark.parametrize("unit", ["1e-17 erg/s/cm2/Angstrom", "uJy"])
+@pytest.mark.parametrize("unit", ["1e-17 erg/s/cm2/Angstrom", "uJy", "f_nu"])
 def test_many_on_their_own_wavelengths_are_converted_as_each_is_alone(unit):
     dims, shifted = ("object", "pixel"), WAVELENGTH + 100 * np.arange(3)[:, None]
     columns = {"wavelength": shifted, "flux": FLUX + 0 * shifted, "error": ERROR + 0 * shifted}

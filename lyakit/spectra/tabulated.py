@@ -11,7 +11,7 @@ from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit.spectra.instruments import instruments
 from lyakit.spectra.pixels import pixel_edges
-from lyakit.spectra.readers.line_spread import PIXEL, Tabulated, read_line_spread
+from lyakit.spectra.readers.line_spread import PIXEL, LineSpreadTable, read_line_spread
 from lyakit.spectra.units import is_velocity, parse_unit, to_angstrom
 
 NODE_STEP = 0.02
@@ -66,12 +66,12 @@ def tabulated_line_spread(lsf: Any, wavelength: Array) -> tuple[xr.DataArray, Ar
     return xr.DataArray(values, {"lsf_wavelength": nodes, "lsf_offset": shared}), fwhm, notes
 
 
-def _from_pair(lsf: Any) -> Tabulated:
+def _from_pair(lsf: Any) -> LineSpreadTable:
     try:
         offsets, response = np.asarray(lsf, float).reshape(2, len(lsf[0]))
     except (TypeError, ValueError, LookupError):
         raise LyakitError("The lsf is a file, or two arrays: offset in Å, and response.") from None
-    return Tabulated(offsets, response[None])
+    return LineSpreadTable(offsets, response[None])
 
 
 def _fwhm(offsets: Array, response: Array, name: str) -> float:
@@ -84,7 +84,7 @@ def _fwhm(offsets: Array, response: Array, name: str) -> float:
     return float(core[-1] - core[0])
 
 
-def _angstroms_per_unit(table: Tabulated, nodes: Array, grid: Array) -> tuple[Array, str]:
+def _angstroms_per_unit(table: LineSpreadTable, nodes: Array, grid: Array) -> tuple[Array, str]:
     """At each of the `nodes`, for a spectrum on `grid`; and words for the note."""
     if is_velocity(table.unit):
         return nodes * parse_unit(table.unit).to("km/s") / SPEED_OF_LIGHT, " in velocity"

@@ -1,7 +1,7 @@
 """The networks of Gurung-López et al. (2021, §4.2), trained on a survey's own follow-up sample."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ FAINTEST = 0.002
 FEWEST = 50
 QUANTILES = 200
 UNLIKE = 1.5
-"""Spectra whose resolution differs from the training's by this factor are flagged."""
+"""Spectra that are fainter than the training's, or differ in resolution, by this factor are
+flagged."""
 
 
 class NnUniform(lyakit.TrainableEstimator):
@@ -54,6 +55,7 @@ class NnUniform(lyakit.TrainableEstimator):
         offsets = lyakit.LYA * (lyakit.LYA * (1 + z_sys) / maxima - 1)
         element = np.percentile(np.concatenate([_element(group) for group in lines]), [2, 98])
         about = {"method": self.name, "galaxies": z_sys.size, "element": element.tolist()}
+        about["least_snr"] = np.percentile(np.concatenate([group.snr for group in lines]), 2).item()
         self._trained = network = lyakit.Regression.fit(inputs, offsets, self.width, seed, about)
         # The training set is not kept, so what it shows is kept with the network.
         network.about["importance"] = importance.measured(network, inputs, PLACES, offsets)
@@ -74,6 +76,17 @@ class NnUniform(lyakit.TrainableEstimator):
         network = self._network()
         offsets = network(inputs)[:, None] + network.error_quantiles(QUANTILES)
         return np.asarray(maxima[:, None] * (1 + offsets / lyakit.LYA) / lyakit.LYA - 1)
+
+    def estimate_many(self, lines: LineWindows, seed_of: Callable[[int], int]) -> lyakit.Samples:
+        samples = super().estimate_many(lines, seed_of)
+        least = self._network().about.get("least_snr", 0)
+        text = (
+            f"The network was trained on lines with a signal-to-noise of {least:.3g} or more, so "
+            "its error is too small for this fainter one."
+        )
+        for row in np.flatnonzero((lines.snr < least / UNLIKE) & ~lines.noiseless).tolist():
+            samples.warnings[row] = {"outside_training": text} | samples.warnings[row]
+        return samples
 
     def remarks(self, lines: LineWindows) -> dict[str, Any]:
         about, element = self._network().about, np.median(_element(lines))

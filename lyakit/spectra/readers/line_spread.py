@@ -14,7 +14,7 @@ from lyakit.spectra.readers.raw import UNCERTAINTIES
 PIXEL = "pixel"
 
 
-class Tabulated(NamedTuple):
+class LineSpreadTable(NamedTuple):
     """`responses` (curve, offset) at `offsets` in `unit`; if it varies, at `wavelengths` in Å."""
 
     offsets: Array
@@ -23,7 +23,7 @@ class Tabulated(NamedTuple):
     wavelengths: Array | None = None
 
 
-def read_line_spread(path: PathLike) -> Tabulated:
+def read_line_spread(path: PathLike) -> LineSpreadTable:
     with naming(path):
         table = text_table(load_bytes(path))
         kept = [i for i, name in enumerate(table.names) if names.role_of(name) not in UNCERTAINTIES]
@@ -33,9 +33,11 @@ def read_line_spread(path: PathLike) -> Tabulated:
         unit = PIXEL if in_pixels else table.unit(0) or "Angstrom"
         if len(rest) > 1 and columns[:, 0].min() > 100 * columns[:, 1:].max():
             # As STScI publishes it: a row of wavelengths, then a row for each pixel.
-            found = Tabulated(np.arange(first.size - 1.0), columns[:, 1:], PIXEL, columns[:, 0])
+            found = LineSpreadTable(
+                np.arange(first.size - 1.0), columns[:, 1:], PIXEL, columns[:, 0]
+            )
         elif len(rest) == 1:
-            found = Tabulated(first, columns[1:], unit)
+            found = LineSpreadTable(first, columns[1:], unit)
         else:
             at = [re.fullmatch(r"\D*(\d{3,}\.?\d*)\s*[AÅ]?", table.names[i]) for i in kept[1:]]
             if not (at and all(at)):
@@ -43,7 +45,9 @@ def read_line_spread(path: PathLike) -> Tabulated:
                     "A line-spread function has two columns, offset and response, or a column "
                     "for each wavelength, headed by it in Å."
                 )
-            found = Tabulated(first, columns[1:], unit, np.array([float(m[1]) for m in at if m]))
+            found = LineSpreadTable(
+                first, columns[1:], unit, np.array([float(m[1]) for m in at if m])
+            )
     if found.unit == PIXEL and found.offsets.min() >= 0:
         return found._replace(offsets=found.offsets - np.median(found.offsets))
     return found
