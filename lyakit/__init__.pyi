@@ -1,6 +1,7 @@
 from ._support.arrays import Array as Array
 from ._support.arrays import Values as Values
 from ._support.arrays import bin_edges as bin_edges
+from ._support.banded import BandedMatrix as BandedMatrix
 from ._support.constants import FWHM_PER_SIGMA as FWHM_PER_SIGMA
 from ._support.constants import KMS_PER_ANGSTROM as KMS_PER_ANGSTROM
 from ._support.constants import LYA as LYA

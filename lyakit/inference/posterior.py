@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.linalg import cholesky, solve_triangular
 
 from lyakit._support.arrays import Array, Values, in_batches
+from lyakit._support.banded import BandedMatrix
 from lyakit._support.errors import LyakitError
 from lyakit.inference.covariance import Pooled, covariance_of, merging_matrix, pool
 from lyakit.inference.likelihood import Likelihood
@@ -16,6 +17,9 @@ from lyakit.interfaces.degrader import Batch, Degrader, Stage
 from lyakit.model.forward import Model
 from lyakit.model.priors import Fixed, Prior
 from lyakit.spectra.windows import LineWindows, flank_weights
+
+MODELS_AT_ONCE = 320
+"""Few enough that their pixels stay in the processor's cache, beside their profiles."""
 
 
 class Posterior:
@@ -62,7 +66,8 @@ class Posterior:
     def log_likelihood(self, parameters: Array | Values) -> Array:
         """Shape (n,), up to a constant of the data, their noise and the misfit."""
         values = self.named(parameters)
-        return np.asarray(sum(in_batches(one.log_likelihood, values) for one in self._spectra))
+        each = (in_batches(one.log_likelihood, values, MODELS_AT_ONCE) for one in self._spectra)
+        return np.asarray(sum(each))
 
     def log_prob(self, parameters: Array | Values) -> Array:
         """The log of prior times likelihood, (n,); minus infinity outside the prior."""
@@ -84,7 +89,9 @@ class Posterior:
     def residuals(self, points: Array) -> Array:
         """Data less model with independent, unit errors, (n, pixels), for least-squares methods."""
         values = self.values(points)
-        return np.hstack([in_batches(one.residuals, values) for one in self._spectra])
+        return np.hstack(
+            [in_batches(one.residuals, values, MODELS_AT_ONCE) for one in self._spectra]
+        )
 
     def points(self, values: Values) -> Array:
         """The inverse of `values`, with NaN for any free parameter that is not among them."""
@@ -115,9 +122,8 @@ class _Spectrum:
         self._predict = model.without_noise().prepare(pixels)
         factor = cholesky(covariance_of(line, merging, model.misfit, unit, pooled), lower=True)
         whitening = solve_triangular(factor, np.eye(len(factor)), lower=True).T
-        # Denormal numbers are slow.
-        self._whitening = np.where(abs(whitening) > 1e-12 * abs(whitening).max(), whitening, 0)
-        self._single = self._whitening.astype(np.float32)
+        self._whitening = BandedMatrix(whitening, 1e-12)
+        self._single = BandedMatrix(whitening.astype(np.float32), 1e-9)
         velocity = merging @ line.velocity[0]
         flanks = flank_weights(velocity, edges[last + 1] - edges[first])
         # A geometry that describes the continuum has its own slope.
@@ -149,7 +155,8 @@ class _Spectrum:
         def whiten(flux: Array) -> Array:
             flux = flux if scale is None else flux / scale[:, None]
             matrix = self._single if flux.dtype == np.float32 else self._whitening
-            return np.asarray(flux.reshape(-1, len(matrix)) @ matrix, float).reshape(flux.shape)
+            white = matrix.applied_to(flux.reshape(-1, flux.shape[-1]))
+            return np.asarray(white, float).reshape(flux.shape)
 
         flux, velocity, flanks = (
             x.repeat(1 if scale is None else len(scale), 0) for x in self._data

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy
@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import ndtr
 
 import lyakit
-from lyakit import Array, Batch
+from lyakit import Array, BandedMatrix, Batch
 
 FAR = 1e4
 """Rest Å to which a profile goes on flat beyond its last bins."""
@@ -20,9 +20,6 @@ WIDTH_STEP = 0.004
 that the spectra of a catalogue share their matrices."""
 NARROW = 200.0
 """Rest Å. Over a profile that spans no more, the resolution is taken to be that at the line."""
-BLOCK = 64
-Block: TypeAlias = tuple[slice, Array]
-"""So many of a matrix's columns, in those rows that are not all zero."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +85,7 @@ def _blurring(kernels: list[Kernel], narrowest: float) -> Callable[[Batch], Batc
         blurred = np.empty((*flux.shape[:2], edges.size - 1), flux.dtype)
         for kernel, rows in groups.items():
             some = (flux[rows] if len(groups) > 1 else flux).reshape(-1, flux.shape[2])
-            blocks = _blurring_matrix(old, finest, reach, kernel)
-            parts = np.hstack([some[:, bins] @ block for bins, block in blocks])
+            parts = _blurring_matrix(old, finest, reach, kernel).applied_to(some)
             blurred[rows] = parts.reshape(len(rows), -1, edges.size - 1)
         return replace(batch, flux=blurred.reshape(-1, edges.size - 1), edges=edges)
 
@@ -148,7 +144,7 @@ def _blurred_edges(packed: bytes, step: float, reach: float) -> Array:
 
 
 @lru_cache(maxsize=384)
-def _blurring_matrix(packed: bytes, step: float, reach: float, kernel: Kernel) -> list[Block]:
+def _blurring_matrix(packed: bytes, step: float, reach: float, kernel: Kernel) -> BandedMatrix:
     """The exact mean in each new bin of a blurred unit step in each old one."""
     edges, new = np.frombuffer(packed), _blurred_edges(packed, step, reach)
     old = np.concatenate([[-FAR], edges[1:-1], [FAR]])
@@ -169,10 +165,4 @@ def _blurring_matrix(packed: bytes, step: float, reach: float, kernel: Kernel) -
     shares = scale * (start - stop) / (high - low)
     matrix = np.zeros((first.size, new.size - 1), np.float32)
     matrix[rows, columns] = np.where(abs(shares) > 1e-9, shares, 0)
-    return [_without_zeros(matrix[:, i : i + BLOCK]) for i in range(0, new.size - 1, BLOCK)]
-
-
-def _without_zeros(columns: Array) -> Block:
-    used = np.flatnonzero(columns.any(axis=1))
-    rows = slice(used[0], used[-1] + 1)
-    return rows, columns[rows].copy()
+    return BandedMatrix(matrix)

@@ -64,7 +64,8 @@ def _integral(flux: Array, edges: Array, offsets: Array) -> Array:
     half_slope = np.zeros_like(flux)
     np.subtract(flux[:, 2:], flux[:, :-2], out=half_slope[:, 1:-1])
     half_slope[:, 1:-1] *= 0.5 / (centres[2:] - centres[:-2])
-    up_to_end = np.cumsum((flux * widths).astype(float), axis=1)
+    up_to_end = (flux * widths).astype(float)
+    np.cumsum(up_to_end, axis=1, out=up_to_end)
 
     index -= low
     past_start, past_end = offsets - edges.take(index), offsets - edges[1:].take(index)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from lyakit import Array, effective_count, resample
-from lyakit_mcmc.mixture import Mixture
+from lyakit_mcmc.mixture import Mixture, log_densities
 from lyakit_mcmc.target import Target
 
 LEARNT_PER_PARAMETER = 20
@@ -73,12 +73,13 @@ class Pool:
         log_prior = log_gaussian - self._target.dimensions / 2 * np.log(2 * np.pi) + log_weight
         self._prior = np.append(self._prior, log_prior)
         self._likelihood = np.append(self._likelihood, log_likelihood)
+        unused = [each for each in counts if each not in self._counts]
+        self._densities |= zip(unused, log_densities(unused, self.points), strict=True)
         self.points = np.concatenate([self.points, points])
         self._rounds.append(len(points))
         self._counts.update(counts)
-        for each in self._counts:
-            known = self._densities.get(each, np.empty(0))
-            self._densities[each] = np.append(known, each.log_density(self.points[len(known) :]))
+        for each, density in zip(self._counts, log_densities(self._counts, points), strict=True):
+            self._densities[each] = np.append(self._densities[each], density)
         old, new = slice(0, -len(points)), slice(-len(points), None)
         added = self._log_expected(counts, slice(None))
         self._own = np.append(self._own, added[new] - np.log(len(points)))

@@ -3,9 +3,10 @@
 scikit-learn's mixture takes no weights, is three times slower, and its import outlasts a fit.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from math import lgamma
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from math import isqrt, lgamma
 
 import numpy as np
 
@@ -16,7 +17,7 @@ DEGREES_OF_FREEDOM = 8
 ITERATIONS = 8
 LOOSENING, TIGHT = 32.0, 0.01
 """A loose mixture has so many times more variance, along axes that had well over this much."""
-NUMBERS_AT_ONCE = 50_000
+POINTS_AT_ONCE = 1000
 """Few enough to stay in the processor's cache."""
 
 
@@ -51,23 +52,26 @@ class Mixture:
             chance = weights * (np.min(distances, axis=0) + 1e-12 if distances else 1)
             seed = scaled[rng.choice(len(points), p=chance / chance.sum())]
             distances.append(((scaled - seed) ** 2).sum(axis=1))
-        products = np.einsum("ni,nj->nij", points - points[0], points - points[0])
+        # Taken about one of the points, the moments of a narrow mode keep their digits.
+        monomials = _monomials(points - points[0])
         shares = np.eye(components)[:, np.argmin(distances, 0)]
         for _ in range(ITERATIONS):
-            mixture = cls._from_members(points, products, shares * weights)
-            shares = mixture.evaluate(points)[1]
-        return cls._from_members(points, products, shares * weights)
+            shares = cls._from_members(monomials, shares * weights)._evaluate(monomials)[1]
+        mixture = cls._from_members(monomials, shares * weights)
+        return replace(mixture, means=mixture.means + points[0])
 
     @classmethod
-    def _from_members(cls, points: Array, products: Array, members: Array) -> "Mixture":
-        """`products` are the outer products of the points, taken about the first."""
-        members = members[members.sum(axis=1) > 0.5]
-        sizes = members.sum(axis=1)
-        means = members @ points / sizes[:, None]
-        scatter = np.tensordot(members, products, 1)
-        scatter -= np.einsum("k,ki,kj->kij", sizes, means - points[0], means - points[0])
+    def _from_members(cls, monomials: Array, members: Array) -> "Mixture":
+        """`members`, (components, n), is the weight of each point in each."""
+        sums = members[members.sum(axis=1) > 0.5] @ monomials.T
+        dimensions = isqrt(2 * len(monomials)) - 1
+        moments, (i, j) = np.empty((len(sums), dimensions + 1, dimensions + 1)), _pairs(dimensions)
+        moments[:, i, j] = moments[:, j, i] = sums
+        sizes = moments[:, -1, -1]
+        means = moments[:, -1, :-1] / sizes[:, None]
+        scatter = moments[:, :-1, :-1] - moments[:, :-1, -1:] * means[:, None]
         # A component of few points borrows the others' shape.
-        pooled = scatter.sum(axis=0) / sizes.sum() + 1e-10 * np.eye(points.shape[1])
+        pooled = scatter.sum(axis=0) / sizes.sum() + 1e-10 * np.eye(dimensions)
         factors = np.linalg.cholesky((scatter + pooled) / (sizes + 1)[:, None, None])
         return cls(sizes / sizes.sum(), means, factors, np.linalg.inv(factors))
 
@@ -96,17 +100,14 @@ class Mixture:
         factors = np.linalg.cholesky(scales + added[:, None] * np.eye(added.shape[1]))
         return Mixture(self.weights, self.means, factors, np.linalg.inv(factors))
 
-    def log_density(self, points: Array) -> Array:
-        """Shape (n,)."""
-        pieces = np.array_split(points, len(points) * self.means.size // NUMBERS_AT_ONCE + 1)
-        return np.concatenate([self.evaluate(piece)[0] for piece in pieces])
-
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The log density, (n,), and each component's share of it, (components, n)."""
-        nu, (n, d) = DEGREES_OF_FREEDOM, points.shape
-        matrix, constants = self._prepared
-        white = (matrix @ np.vstack([points.T, np.ones(n)])).reshape(len(constants), d, n)
-        terms = np.einsum("kdn,kdn->kn", white, white).astype(np.float32)
+        return self._evaluate(_monomials(points))
+
+    def _evaluate(self, monomials: Array) -> tuple[Array, Array]:
+        nu, d = DEGREES_OF_FREEDOM, self.means.shape[1]
+        coefficients, constants = self._prepared
+        terms = np.maximum(coefficients @ monomials, 0, dtype=np.float32)
         terms += nu
         np.log(terms, out=terms)
         terms *= -(nu + d) / 2
@@ -119,13 +120,15 @@ class Mixture:
 
     @cached_property
     def _prepared(self) -> tuple[Array, Array]:
-        """One matrix that whitens [x, 1] for all the components, and their log normalisations."""
+        """Each component's squared distance as coefficients of monomials, and its log scale."""
         nu, d = DEGREES_OF_FREEDOM, self.means.shape[1]
         matrix = np.concatenate([self.whitening, -self.whitening @ self.means[..., None]], axis=2)
         log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
         constant = lgamma((nu + d) / 2) - lgamma(nu / 2) + (nu * np.log(nu) - d * np.log(np.pi)) / 2
         constants = np.log(self.weights) - log_volume + constant
-        return matrix.reshape(-1, d + 1), constants.astype(np.float32)[:, None]
+        i, j = _pairs(d)
+        form = (matrix.transpose(0, 2, 1) @ matrix)[:, i, j]
+        return form * np.where(i == j, 1, 2), constants.astype(np.float32)[:, None]
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self.weights), n, p=self.weights)
@@ -150,3 +153,30 @@ class Mixture:
         """A Gaussian step shaped like each of the given components."""
         normal = rng.standard_normal((len(components), self.means.shape[1]))
         return np.asarray(np.einsum("nij,nj->ni", self.factors[components], normal))
+
+
+def log_densities(mixtures: Collection[Mixture], points: Array) -> Array:
+    """Shape (mixtures, n)."""
+    found = np.empty((len(mixtures), len(points)))
+    for start in range(0, len(points), POINTS_AT_ONCE):
+        monomials = _monomials(points[(some := slice(start, start + POINTS_AT_ONCE))])
+        for row, mixture in enumerate(mixtures):
+            found[row, some] = mixture._evaluate(monomials)[0]
+    return found
+
+
+def _monomials(points: Array) -> Array:
+    """The products of each pair of [x, 1], (pairs, n). Distances and moments are linear in them."""
+    count, dimensions = points.shape
+    padded = np.ascontiguousarray(np.vstack([points.T, np.ones(count)]))
+    products, start = np.empty((len(_pairs(dimensions)[0]), count)), 0
+    for row in range(len(padded)):
+        stop = start + len(padded) - row
+        np.multiply(padded[row], padded[row:], out=products[start:stop])
+        start = stop
+    return products
+
+
+@cache
+def _pairs(dimensions: int) -> tuple[Array, ...]:
+    return np.triu_indices(dimensions + 1)
