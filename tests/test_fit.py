@@ -193,6 +193,14 @@ def test_another_geometry_finds_both_peaks_of_a_widely_split_line(reference_data
     assert abs(rest_angstroms(result.posterior["z_sys"].median(), row["z_true"])) < 0.7
 
 
+def test_two_peaks_of_one_height_give_the_same_redshift_for_any_seed(reference_data):
+    (row,) = (row for row in read_rows("lasd/catalogue.csv") if row["name"] == "GP1454+4528")
+    spectrum = lyakit.read_spectrum(row["file"], resolution=row["resolution"])
+    fits = (lyakit.fit(spectrum, row["z"], seed=seed) for seed in range(1, 7))
+    misses = [rest_angstroms(fit.posterior["z_sys"].median(), row["z_true"]) for fit in fits]
+    assert np.ptp(misses) < 0.05
+
+
 def test_samples_that_repeat_one_point_are_flagged(spectrum, truth):
     class Collapsed(lyakit.Fitter):
         name = "collapsed"

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import uniform_filter1d
 
-from lyakit._support.arrays import Array, Values, ks_distance, quantiles
+from lyakit._support.arrays import Array, Values, ks_distance, pick, quantiles
 from lyakit.inference.covariance import LINE_REACH
 from lyakit.inference.likelihood import Likelihood, Solution, is_subtracted
 from lyakit.inference.prediction import Predictor
@@ -137,7 +137,7 @@ def _assessment(
         ks=np.minimum(ks_distance(lines.flux * widths, best * widths + 1e-300), 1),
         shape_error=shape_error,
         is_subtracted=subtracted,
-        peak=_peak(lines, best),
+        peak=_peak(lines, best, solution.flux.mean(axis=1)),
     )
 
 
@@ -288,7 +288,13 @@ def _shape_error(lines: LineWindows, residuals: Array, excess: Array) -> Array:
     return np.asarray(np.minimum(np.sqrt(np.maximum(power - 3 * noise, 0) / line), 10))
 
 
-def _peak(lines: LineWindows, flux: Array) -> Array:
-    """The top of a parabola through the brightest pixel and its neighbours."""
-    top = np.clip(np.where(lines.inside, flux, -np.inf).argmax(axis=1), 1, flux.shape[1] - 2)
-    return lines.at(vertex(flux, top))
+def _peak(lines: LineWindows, best: Array, typical: Array) -> Array:
+    """The top of a parabola through the brightest pixel and its neighbours.
+
+    Of two like peaks, chance decides which is higher in the `best` model, so the `typical` chooses.
+    """
+    typical = np.where(lines.inside, typical, -np.inf)
+    stretch = np.cumsum(typical < typical.max(axis=1, keepdims=True) / 2, axis=1)
+    is_near = stretch == pick(stretch, typical.argmax(axis=1))[:, None]
+    top = np.where(lines.inside & is_near, best, -np.inf).argmax(axis=1)
+    return lines.at(vertex(best, np.clip(top, 1, best.shape[1] - 2)))
