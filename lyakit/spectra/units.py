@@ -20,9 +20,6 @@ ANY_F_NU = "f_nu"
 F_LAMBDA = "erg / (s cm2 Angstrom)"
 SHORTEST_IN_AIR = 2000.0
 """Å. By convention, shorter wavelengths are always vacuum."""
-F_NU_PIVOT = 5000.0
-"""Å at which a flux per frequency of unknown scale keeps its value: the same for every spectrum,
-so that their fluxes compare."""
 PLAUSIBLE = (1e-26, 1e-7)
 """erg/s/cm²/Å. The first is far below any telescope's noise, and the second is Sirius."""
 FINEST_IN_MICRONS = 3e-4
@@ -193,7 +190,8 @@ def flux_factor(wavelength: Array, unit: Any) -> tuple[Array | float, str | None
             )
     if str(unit) == ANY_F_NU or re.search("(?i)jy|hz", str(unit)):
         note = "Flux is per unit frequency, on an unknown scale."
-        return (F_NU_PIVOT / usable) ** 2, "arbitrary units", note
+        middle = np.nanmedian(usable, axis=-1, keepdims=True)
+        return (middle / usable) ** 2, "arbitrary units", note
     return 1.0, str(unit), f"Flux is in {unit}, which is taken as per unit wavelength."
 
 
