@@ -1,6 +1,7 @@
 """What a user's own pool of processes is handed must pickle, before and after it is used."""
 
 import pickle
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -30,7 +31,8 @@ def test_a_geometry(name, truth, tmp_path):
 
 def test_every_other_part_as_it_is_made():
     for part in installed().parts:
-        if part.factory.name != "tabulated":
+        lacks_extra = part.name == "nautilus" and not find_spec("nautilus")
+        if part.name != "tabulated" and not lacks_extra:
             made = part.factory() if callable(part.factory) else part.factory
             assert type(copy_of(made)) is type(made)
 
