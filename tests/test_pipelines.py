@@ -1,9 +1,12 @@
 """Files laid out as each pipeline writes them."""
 
+import warnings
+
 import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from astropy.units import UnitsWarning
 from scipy.stats import chi2
 
 import lyakit
@@ -24,7 +27,9 @@ def image(name, data, **header):
 
 
 def table(columns, units=None, **header):
-    hdu = fits.table_to_hdu(Table(columns, units=units))
+    # Older astropy objects to the units that real pipelines write.
+    with warnings.catch_warnings(action="ignore", category=UnitsWarning):
+        hdu = fits.table_to_hdu(Table(columns, units=units))
     hdu.header.update(header)
     return hdu
 
