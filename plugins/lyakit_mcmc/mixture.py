@@ -105,18 +105,23 @@ class Mixture:
         return self._evaluate(_monomials(points))
 
     def _evaluate(self, monomials: Array) -> tuple[Array, Array]:
-        nu, d = DEGREES_OF_FREEDOM, self.means.shape[1]
-        coefficients, constants = self._prepared
-        terms = np.maximum(coefficients @ monomials, 0, dtype=np.float32)
+        top, heights = self._heights(self._prepared[0] @ monomials)
+        total = heights.sum(axis=0)
+        return (top + np.log(total)).astype(float), heights / total
+
+    def _heights(self, distances: Array) -> tuple[Array, Array]:
+        """From squared `distances`, (components, n): the log density of the highest component at
+        each point, and each one's density over that."""
+        nu, d, constants = DEGREES_OF_FREEDOM, self.means.shape[1], self._prepared[1]
+        terms = distances.astype(np.float32)
+        np.abs(terms, out=terms)  # Rounding can leave one just below zero.
         terms += nu
         np.log(terms, out=terms)
         terms *= -(nu + d) / 2
         terms += constants
         top = terms.max(axis=0)
         terms -= top
-        shares = np.exp(np.maximum(terms, -60, out=terms), out=terms)
-        total = shares.sum(axis=0)
-        return (top + np.log(total)).astype(float), shares / total
+        return top, np.exp(np.maximum(terms, -60, out=terms), out=terms)
 
     @cached_property
     def _prepared(self) -> tuple[Array, Array]:
@@ -158,10 +163,14 @@ class Mixture:
 def log_densities(mixtures: Collection[Mixture], points: Array) -> Array:
     """Shape (mixtures, n)."""
     found = np.empty((len(mixtures), len(points)))
-    for start in range(0, len(points), POINTS_AT_ONCE):
-        monomials = _monomials(points[(some := slice(start, start + POINTS_AT_ONCE))])
+    coefficients = [mixture._prepared[0] for mixture in mixtures]
+    ends = np.cumsum(list(map(len, coefficients)))[:-1]
+    for start in range(0, len(points) if coefficients else 0, POINTS_AT_ONCE):
+        some = slice(start, start + POINTS_AT_ONCE)
+        distances = np.split(np.vstack(coefficients) @ _monomials(points[some]), ends)
         for row, mixture in enumerate(mixtures):
-            found[row, some] = mixture._evaluate(monomials)[0]
+            top, heights = mixture._heights(distances[row])
+            found[row, some] = top + np.log(heights.sum(axis=0))
     return found
 
 
