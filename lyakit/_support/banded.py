@@ -8,14 +8,14 @@ BLOCK = 64
 
 
 class BandedMatrix:
-    """Kept as dense blocks of columns, each without the rows that are zero in it. For a batch of
-    vectors that is several times quicker than the whole matrix, or than a sparse one.
+    """Kept as dense blocks of columns, each without the rows that are zero in it.
 
     Entries within a share `negligible` of the largest are dropped: denormal numbers are slow.
     """
 
     def __init__(self, matrix: Array, negligible: float = 0.0) -> None:
-        matrix = np.where(abs(matrix) > negligible * abs(matrix).max(), matrix, 0)
+        if negligible:
+            matrix = np.where(abs(matrix) > negligible * abs(matrix).max(), matrix, 0)
         self._width, self._blocks = matrix.shape[1], []
         for start in range(0, self._width, BLOCK):
             columns = slice(start, start + BLOCK)

@@ -104,7 +104,11 @@ def in_cgs(lines: LineWindows) -> Array:
     """Whether each flux density is in erg/s/cm²/Å: as stated, or else by its size."""
     if unit := stated_unit(lines):
         return np.full(len(lines), unit == F_LAMBDA)
-    highest = abs(lines.flux).max(axis=1, where=lines.inside, initial=0)
+    return looks_like_cgs(abs(lines.flux).max(axis=1, where=lines.inside, initial=0))
+
+
+def looks_like_cgs(highest: Array) -> Array:
+    """From the `highest` flux density of a spectrum that states no unit."""
     return np.asarray((highest > CGS_RANGE[0]) & (highest < CGS_RANGE[1]))
 
 

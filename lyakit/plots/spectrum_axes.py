@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
-from lyakit.inference.observed import CGS_RANGE
+from lyakit.inference.observed import looks_like_cgs
 from lyakit.plots.figures import literal, unit_label
 from lyakit.spectra.units import F_LAMBDA
 
@@ -28,10 +28,11 @@ def steps(spectrum: xr.Dataset, values: Array) -> tuple[Array, Array]:
 
 def flux_scale(spectrum: xr.Dataset) -> tuple[float, str]:
     """A power of ten to divide the flux by, and the axis label that goes with it."""
-    power = int(np.floor(np.log10(highest := np.nanmax(abs(_trusted(spectrum))) or 1)))
+    highest = np.nanmax(abs(_trusted(spectrum)))
+    power = int(np.floor(np.log10(highest or 1)))
     power = power if abs(power) > 2 else 0
-    is_cgs = CGS_RANGE[0] < highest < CGS_RANGE[1]
-    unit = str(spectrum["flux"].attrs.get("units", F_LAMBDA if is_cgs else "input units"))
+    unstated = F_LAMBDA if looks_like_cgs(highest) else "input units"
+    unit = str(spectrum["flux"].attrs.get("units", unstated))
     unit = unit_label(unit.replace(F_LAMBDA, "erg/s/cm2/Angstrom"))
     return 10.0**power, f"Flux ({f'$10^{{{power}}}$ ' if power else ''}{unit})"
 

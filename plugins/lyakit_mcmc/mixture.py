@@ -163,11 +163,13 @@ class Mixture:
 def log_densities(mixtures: Collection[Mixture], points: Array) -> Array:
     """Shape (mixtures, n)."""
     found = np.empty((len(mixtures), len(points)))
-    coefficients = [mixture._prepared[0] for mixture in mixtures]
-    ends = np.cumsum(list(map(len, coefficients)))[:-1]
-    for start in range(0, len(points) if coefficients else 0, POINTS_AT_ONCE):
+    if not mixtures:
+        return found
+    coefficients = np.vstack([mixture._prepared[0] for mixture in mixtures])
+    ends = np.cumsum([len(mixture.weights) for mixture in mixtures])[:-1]
+    for start in range(0, len(points), POINTS_AT_ONCE):
         some = slice(start, start + POINTS_AT_ONCE)
-        distances = np.split(np.vstack(coefficients) @ _monomials(points[some]), ends)
+        distances = np.split(coefficients @ _monomials(points[some]), ends)
         for row, mixture in enumerate(mixtures):
             top, heights = mixture._heights(distances[row])
             found[row, some] = top + np.log(heights.sum(axis=0))

@@ -30,13 +30,13 @@ class Start(NamedTuple):
 
 def uniform_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
     """Climb from all over the prior."""
-    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
+    _draw_from_prior(target, pool)
     return _from_peaks(target, pool, pool.likeliest(POPULATION), THOROUGH_CLIMB)
 
 
 def swarm_start(target: Target, pool: Pool, rng: np.random.Generator) -> Start:
     """Climb from the best points of a particle swarm (Gurung-López et al. 2022, §4.1)."""
-    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
+    _draw_from_prior(target, pool)
     # A swarm often gathers on one mode, and not always on the highest.
     climbers = np.vstack([swarm_search(target, rng), pool.likeliest(BRIEF_CLIMB[0])])
     return _from_peaks(target, pool, climbers, THOROUGH_CLIMB)
@@ -64,11 +64,15 @@ def guided_start(target: Target, guesses: Values, pool: Pool, rng: np.random.Gen
     """Draw from the prior and around another fitter's samples, and climb from the best of both."""
     guide = Mixture.fit(_around(target, guesses, GUESS_ERROR, rng), rng, most=6)
     guide = guide.blended(guide.widened(2), 0.5)
-    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
+    _draw_from_prior(target, pool)
     # These climbers owe nothing to the guide, so they find the modes that it does not know.
     climbers = np.vstack([pool.likeliest(BRIEF_CLIMB[0]), guide.draw(GUIDED_CLIMBERS, rng)])
     pool.draw({guide: GUIDED_DRAWS})
     return _from_peaks(target, pool, climbers, BRIEF_CLIMB)
+
+
+def _draw_from_prior(target: Target, pool: Pool) -> None:
+    pool.draw({Mixture.standard(target.dimensions): PRIOR_DRAWS})
 
 
 def _around(target: Target, guesses: Values, error: float, rng: np.random.Generator) -> Array:
