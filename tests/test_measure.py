@@ -411,3 +411,11 @@ def test_wavelengths_that_lost_their_digits_are_refused_but_sorted_exposures_are
         lyakit.make_spectrum(np.linspace(1400, 1700, 4000).round(-1), flux, 0.1)
     exposures = lyakit.make_spectrum(np.arange(4000, 6000, 4.0).repeat(8), flux, 0.1)
     np.testing.assert_allclose(exposures["error"], 0.1 / np.sqrt(8))
+
+
+def test_unused_systemic_columns_get_advice_however_many_there_are(spectrum, tmp_path):
+    lyakit.write_spectrum(spectrum, path := tmp_path / "one.nc")
+    rows = [{"file": str(path), "z": 0.3, "z_sys (neb)": 0.3001, "z_sys (abs)": 0.2999}]
+    done = lyakit.batch(rows, tmp_path / "out", method="measure", workers=1, progress=False)
+    assert not done.failures
+    assert "'z_sys (neb)' was not used" in " ".join(done.advice)

@@ -25,7 +25,7 @@ from lyakit.inference.pipeline import Analysis
 from lyakit.interfaces.fitter import Fitter
 from lyakit.model.parameters import REDSHIFT, Parameter
 from lyakit.model.priors import Prior
-from lyakit.spectra.readers.catalogue import heading_for
+from lyakit.spectra.readers.catalogue import plain_name
 from lyakit.spectra.units import AIR_WOULD_ADD
 from lyakit.studies import batch_files, journal
 from lyakit.studies.blocks import Block
@@ -245,9 +245,10 @@ def _summary(log: Journal, source: Source, folder: Path, reused: int, seed: int)
             f"{frame_unknown} spectra were taken to be in vacuum. Air (--frame air, or a column "
             "frame) would add 83 km/s."
         )
-    if "z_prior" not in source.cells and (heading := heading_for(source.carried, *SYSTEMIC)):
+    unused = [heading for heading in source.carried if plain_name(heading) in SYSTEMIC]
+    if unused and "z_prior" not in source.cells:
         advice.append(
-            f"The column {heading!r} was not used. If it is a known systemic redshift, head it "
+            f"The column {unused[0]!r} was not used. If it is a known systemic redshift, head it "
             "z_prior, and its error z_prior_error."
         )
     if any("resolution" in status for *_, status in failures):
