@@ -22,6 +22,8 @@ from .catalogues.redshifts import estimate_redshift as estimate_redshift
 from .emulation.build import build_emulator as build_emulator
 from .emulation.composing import compose as compose
 from .emulation.geometry import EmulatedGeometry as EmulatedGeometry
+from .finding.modes import Redshifts as Redshifts
+from .finding.modes import search_lines as search_lines
 from .finding.windows import LineWindows as LineWindows
 from .inference.config import FitConfig as FitConfig
 from .inference.one_galaxy import fit as fit

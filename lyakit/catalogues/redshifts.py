@@ -41,14 +41,15 @@ def estimate_redshift(
     """`z_sys` by an estimator or a fitter: one value, or draws along `sample`.
 
     Its attributes hold the `method`, the `seed`, `notes`, and `warnings`: a dictionary of each flag
-    with its explanation.
+    with its explanation. For one spectrum they also hold `p_lya`, and any other `lines` that were
+    found. The method lines adds its `modes`.
 
     Args:
         spectrum: one, or many along further dimensions. Then the result has those dimensions, and
             the coordinates `status` and `flags`; a spectrum that fails is NaN.
         z: a rough guess, as for `fit`; for many spectra, one for all or one for each.
         seed, config, settings: as for `fit`, but the `method` is by default "best". An estimator
-            takes its own options, `mask` and `airglow`.
+            takes its own options, `mask`, `airglow` and `other_lines`.
     """
     default = {} if config and "method" in config.model_fields_set else {"method": "best"}
     method = load_method(FitConfig.of(config, **default | settings), "fit", "redshift")
@@ -57,7 +58,12 @@ def estimate_redshift(
         return _of_many(method, spectrum, z, seed)
     results = analyse_galaxy(method, spectrum, z, seed)
     samples = results.quantities["z_sys"].samples.squeeze()
-    attrs = _attributes(method, seed, results.outcomes[0].remarks)
+    (outcome,), (p_lya,) = results.outcomes, results.statistics["p_lya"].tolist()
+    attrs = _attributes(method, seed, outcome.remarks) | (
+        {} if np.isnan(p_lya) else {"p_lya": p_lya}
+    )
+    about = outcome.diagnostics | (outcome.details().diagnostics if outcome.details else {})
+    attrs |= {name: about[name] for name in ("lines", "modes") if name in about}
     return xr.DataArray(samples, dims=["sample"] * samples.ndim, name="z_sys", attrs=attrs)
 
 

@@ -98,6 +98,9 @@ class Reading:
     keep_airglow: Annotated[
         bool, Option("--keep-airglow", help="Do not mask geocoronal Lyα and O I.")
     ] = False
+    no_other_lines: Annotated[
+        bool, Option("--no-other-lines", help="Use Lyα or its break alone, and take it to be that.")
+    ] = False
 
     def read_options(self, at: int = 0, count: int = 1) -> dict[str, Any]:
         """Those of `read_spectrum`, for the file `at` this position among `count`."""
@@ -132,6 +135,10 @@ class Reading:
         return spectra
 
     def masking(self) -> dict[str, Any]:
-        """The `mask` and `airglow` arguments of `fit` and `measure`."""
+        """The `mask`, `airglow` and `other_lines` arguments of `fit` and `measure`."""
         mask = [options.parse_range("a mask", text) for text in self.mask or []]
-        return {"mask": mask, "airglow": False if self.keep_airglow else None}
+        return {
+            "mask": mask,
+            "airglow": False if self.keep_airglow else None,
+            "other_lines": not self.no_other_lines,
+        }

@@ -7,19 +7,36 @@ import numpy as np
 from lyakit._support.arrays import Array, groups_of, median
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError, NoLineError
-from lyakit.finding.interlopers import foreground_galaxy
 from lyakit.finding.search import SECURE, Lines, LineSearch
+from lyakit.remarks import Remark
 from lyakit.spectra import artefacts
 from lyakit.spectra.grids import Gridded
 
 BLIND_DETECTION, CLEAR_LEAD = 7.0, 2.0
 """A clear line has this signal-to-noise, and this many times that of the next."""
-REDSHIFTS = -0.01, 15.0
+MOST_TRIED = 6
 STEPS_AN_OCTAVE = 3
+DOUBTED, REFUSED = 0.5, 0.01
+"""Below these values of `p_lya`, a line or a break is flagged, and is refused."""
 
 
 class NoEmissionError(NoLineError):
     """The spectrum may well cover Lyα, but shows no emission there."""
+
+
+class NotLyaError(NoLineError):
+    """The line or the break is surely another one, of a galaxy at the redshift `z`, or NaN."""
+
+    z = np.nan
+
+
+def refusal_or_flag(doubt: Remark, refuses: bool) -> list[Remark]:
+    """The flag `not_lya`. If it is a clear case, and the caller `refuses` those, it is raised."""
+    if refuses and doubt.values["p_lya"] < REFUSED:
+        error = NotLyaError(f"{doubt.text} If you are sure that it is, give --no-other-lines.")
+        error.z = doubt.values["z"]
+        raise error
+    return [doubt]
 
 
 def not_covered(wavelength: Array, expected: float) -> NoLineError:
@@ -44,37 +61,40 @@ def by_pixel_size(steps: Array) -> Iterator[tuple[Array, float]]:
         yield rows, float(2 ** (kinds[rows[0]] / STEPS_AN_OCTAVE))
 
 
-def all_lines(spectra: Gridded, airglow: Array) -> Iterator[tuple[Array, Lines]]:
-    """Groups of rows with their emission lines, (n, k). `airglow` marks the pixels that it took."""
+def whole_searches(spectra: Gridded, airglow: Array) -> Iterator[tuple[Array, LineSearch]]:
+    """Groups of rows, each with its search. `airglow` marks the pixels that it took."""
     some = slice(None, None, spectra.flux.shape[1] // 32 + 1)
     ratios = spectra.wavelength[:, 1:][:, some] / spectra.wavelength[:, :-1][:, some]
     for rows, step in by_pixel_size(SPEED_OF_LIGHT * median(ratios - 1)):
         group = spectra.select(rows)
-        lines = LineSearch(group, step, artefacts.spikes(group)[1]).lines
+        search = LineSearch(group, step, artefacts.spikes(group)[1])
+        lines = search.lines
         lines.snr[artefacts.borders_airglow(lines.peak, lines.reach, airglow[rows])] = 0
-        yield rows, lines
+        yield rows, search
 
 
-def clear_line(lines: Lines, bluest: float, accepts: Callable[[float], bool]) -> float:
-    """The redshift of the one of a spectrum's `lines` that stands out; or an error that lists the
-    candidates. `accepts` says whether a redshift could be fitted."""
-    lines = lines.select(
-        (lines.snr >= SECURE) & (lines.z > REDSHIFTS[0]) & (lines.z < REDSHIFTS[1])
-    )
+def clear_line(
+    lines: Lines, bluest: float, refusal: Callable[[float], LyakitError | None]
+) -> float:
+    """The redshift of the one of a spectrum's `lines` that stands out as Lyα; or an error that
+    lists the candidates. `refusal` says why a redshift could not be fitted, if it could not."""
+    lines = lines.select(lines.snr >= SECURE)
     at_rest = " For a rest-frame spectrum, give --z 0." if bluest < 1230 else ""
-    if galaxy := foreground_galaxy(lines):
-        raise NoLineError(
-            f"The spectrum shows not Lyα but {', '.join(galaxy.lines)}, of a galaxy at "
-            f"z = {galaxy.z:.3f}."
-        )
     # A ripple on a bright continuum can be significant, but it is no rival to a real line.
     needed = np.max(CLEAR_LEAD * lines.snr[1:], where=lines.doubles[1:], initial=BLIND_DETECTION)
+    if lines.snr.size and isinstance(error := refusal(lines.z[0]), NotLyaError):
+        # The strongest line then gives the galaxy's redshift, at which Lyα may show too.
+        if np.isnan(error.z) or refusal(error.z):
+            raise error
+        return error.z
     if lines.doubles[:1].any() and lines.snr[0] >= needed:
         return float(lines.z[0])
     listed = [
         f"z = {z:.4f} ({wavelength:.1f} Å, S/N {snr:.0f})"
-        for z, wavelength, snr in zip(lines.z[:6], lines.wavelength, lines.snr, strict=False)
-        if accepts(z)
+        for z, wavelength, snr in zip(
+            lines.z[:MOST_TRIED], lines.wavelength, lines.snr, strict=False
+        )
+        if not refusal(z)
     ]
     if not listed:
         raise NoEmissionError(f"The spectrum shows no emission line.{at_rest}")

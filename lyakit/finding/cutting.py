@@ -25,6 +25,7 @@ def cut_windows(
     noise: Noise,
     error: Array,
     *,
+    p_lya: Array,
     half_window: float,
     origin: xr.Dataset,
     remarks: Remarks,
@@ -35,7 +36,7 @@ def cut_windows(
     Args:
         noise, error: as measured at each line, and (n, m) at each pixel.
         half_window: the km/s to keep either side of a peak, or more for a broad or unresolved one.
-        origin, remarks: as `LineWindows` has them. A note on the noise is added.
+        p_lya, origin, remarks: as `LineWindows` has them. A note on the noise is added.
         failures: by index, the spectra that get no window. Any with too few pixels are added.
     """
     step, element = near.widths_at(line.peak)
@@ -81,6 +82,8 @@ def cut_windows(
             peak=line.peak[at] - start,
             half_width=half_width[at],
             snr=line.snr[at],
+            p_lya=p_lya[at],
+            other_lines=np.full(at.size, None),
             noiseless=noiseless[at],
             index=near.index[at],
             noise=noise.select(at),

@@ -1,9 +1,10 @@
-"""Reasons to doubt that a line is the Lyman-alpha of a galaxy. Each becomes a flag."""
+"""Reasons to doubt that a line is real and whole. Each becomes a flag."""
 
 import numpy as np
 
-from lyakit._support.arrays import Array, median, pick
+from lyakit._support.arrays import Array, pick
 from lyakit._support.constants import SPEED_OF_LIGHT
+from lyakit.finding.guesses import SURROUNDINGS
 from lyakit.finding.search import SECURE, Lines, LineSearch
 from lyakit.remarks import Remarks, add_remark
 from lyakit.spectra.grids import Gridded
@@ -16,24 +17,23 @@ BROAD = 1500.0
 """km/s of full width at half maximum."""
 CORE, MOST_MISSING = 600.0, 0.2
 """Of the km/s this near the peak, no more than this share should be missing."""
+OUTSHONE = 2.0
+"""A line nearby with so many times the signal-to-noise suggests a wrong guess."""
 OPAQUE_FOREST = 5.5
 """Beyond this redshift, little light gets through on the blue side of Lyα."""
 
 
 def add_doubts(
-    whole: Gridded,
     near: Gridded,
     search: LineSearch,
     rows: Array,
     lines: Lines,
     prominence: Array,
-    is_mock: bool,
     remarks: Remarks,
 ) -> None:
     """Add any flags to the `remarks` of each of the `lines`.
 
-    `near` holds the pixels of the `whole` spectra that are around each line,
-    and `rows` is where each was in the `search`.
+    `near` holds the pixels around each line, and `rows` is where each was in the `search`.
     """
     step = (pick(near.wavelength, lines.peak + 1) - pick(near.wavelength, lines.peak - 1)) / 2
     step, blur = (
@@ -62,18 +62,14 @@ def add_doubts(
     missing = 1 - is_there.mean(axis=1)
     add_remark(remarks, missing > MOST_MISSING, "gap_in_line", reach=reach, missing=missing)
 
-    if (far := (lines.z > OPAQUE_FOREST) & (not is_mock)).any():
-        far[far] = _lacks_break(whole.select(np.flatnonzero(far)), lines.wavelength[far], blur[far])
-        add_remark(remarks, far, "no_break", z=lines.z)
+    # The continuum between two troughs can be significant, but it is no emission line.
+    others = search.lines.select(rows)
+    is_rival = (others.snr > OUTSHONE * lines.snr[:, None]) & others.doubles & ~others.in_trough
+    is_rival &= abs(velocity(others.wavelength, lines.wavelength[:, None])) < SURROUNDINGS
+    add_remark(
+        remarks, is_rival.any(axis=1), "stronger_line", z=pick(others.z, is_rival.argmax(axis=1))
+    )
 
 
 def _beside(peak: Array, pixels: int) -> list[Array]:
     return [abs(peak - 1), peak, pixels - 1 - abs(pixels - 2 - peak)]
-
-
-def _lacks_break(whole: Gridded, peak: Array, blur: Array) -> Array:
-    speed, good = velocity(whole.wavelength, peak[:, None]), whole.error < np.inf
-    blue, red = (good & (side * speed > 3000 + 2 * blur[:, None]) for side in (-1, 1))
-    level, noise = median(whole.flux, blue), median(whole.error, blue) / np.sqrt(blue.sum(1) + 1e-9)
-    is_enough = np.minimum(blue.sum(axis=1), red.sum(axis=1)) >= 5
-    return np.asarray(is_enough & (level > 10 * noise) & (level > 0.6 * median(whole.flux, red)))

@@ -10,14 +10,21 @@ import xarray as xr
 from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError, NoLineError
-from lyakit.finding.candidates import NoEmissionError, all_lines, clear_line, not_covered
+from lyakit.finding.candidates import (
+    DOUBTED,
+    NoEmissionError,
+    clear_line,
+    not_covered,
+    refusal_or_flag,
+    whole_searches,
+)
 from lyakit.finding.cutting import cut_windows
 from lyakit.finding.doubts import add_doubts
 from lyakit.finding.guesses import Guesses, around_guesses, best_lines, forced_lines
-from lyakit.finding.interlopers import check_identity
+from lyakit.finding.identity import Identifier
 from lyakit.finding.members import Member
 from lyakit.finding.notes import on_reading, on_spikes
-from lyakit.finding.search import DETECTION, SECURE, Lines, LineSearch
+from lyakit.finding.search import DETECTION, HALF_WIDTHS, SECURE, Lines, LineSearch
 from lyakit.finding.windows import HALF_WINDOW, SEARCH, LineWindows
 from lyakit.model.parameters import REDSHIFT
 from lyakit.remarks import Remark, Remarks, add_remark, remark
@@ -33,10 +40,12 @@ PIXELS_AT_ONCE = 100_000
 
 @dataclass
 class Found:
-    """Groups of lines, whose `index` says where each spectrum was; and why the others gave none."""
+    """Groups of lines, whose `index` says where each spectrum was; why the others gave none; and
+    which spectra seem to show lines other than Lyα."""
 
     windows: list[LineWindows] = field(default_factory=list)
     failures: dict[int, LyakitError] = field(default_factory=dict)
+    show_more: set[int] = field(default_factory=set)
 
 
 def find_line(
@@ -68,6 +77,7 @@ def find_lines(
     airglow: bool | None = None,
     half_window: float = HALF_WINDOW,
     identify: bool = True,
+    other_lines: bool = True,
     forced: bool = False,
     surroundings: float = 0.0,
 ) -> Found:
@@ -80,11 +90,19 @@ def find_lines(
             spectra, which have `z` = 0 and show none.
         identify: whether to weigh what the rest of the spectrum says of each line; if not, none is
             flagged, or refused as something else.
+        other_lines: whether a line that is surely another is refused, and not just flagged.
         forced: whether a spectrum that covers its `z` but shows no line gets a window there.
         surroundings: the km/s either side of a guess to keep, if more than is usual.
     """
     finder = _Finder(
-        origin, checked_ranges(mask), airglow, half_window, identify, forced, surroundings
+        origin,
+        checked_ranges(mask),
+        airglow,
+        half_window,
+        identify,
+        other_lines,
+        forced,
+        surroundings,
     )
     for gridded in on_grids(spectra, finder.is_mock, finder.found.failures):
         gridded.noise_estimated[:] |= bool(origin.attrs.get("noise_estimated"))
@@ -102,6 +120,7 @@ class _Finder:
     airglow: bool | None
     half_window: float
     identifies: bool
+    refuses: bool
     forces: bool
     surroundings: float
     suggests: bool = True
@@ -115,11 +134,13 @@ class _Finder:
     def add(self, given: Gridded, z: Array) -> None:
         spectra, glow = self._masked(given, z)
         z, blind = z.copy(), np.flatnonzero(np.isnan(z))
-        for rows, lines in all_lines(spectra.select(blind), glow[blind]) if blind.size else ():
+        for rows, search in (
+            whole_searches(spectra.select(blind), glow[blind]) if blind.size else ()
+        ):
             for at, row in enumerate(blind[rows].tolist()):
-                accepts = partial(self._accepts, given, row)
+                lines, refusal = search.lines.select(at), partial(self._refusal, given, row)
                 try:
-                    z[row] = clear_line(lines.select(at), spectra.wavelength[row, 0], accepts)
+                    z[row] = clear_line(lines, spectra.wavelength[row, 0], refusal)
                 except LyakitError as error:
                     self._fail(spectra, row, error)
                 self._note(spectra, row, remark("blind.line", z=z[row]))
@@ -169,35 +190,46 @@ class _Finder:
             self._note(some.near, row, *on_spikes(wavelengths))
         near = some.near.without(spikes)
         flags: Remarks = [[] for _ in rows]
+        p_lya = np.full(rows.size, 1.0 if self.is_mock else np.nan)
         if self.identifies:
-            flags = self._identify(some, line, search.lines.select(rows))
-            add_doubts(some.whole, near, search, rows, line, prominence[rows], self.is_mock, flags)
-        self._cut(near, search, rows, line, flags)
+            add_doubts(near, search, rows, line, prominence[rows], flags)
+        if self.identifies and not self.is_mock:
+            p_lya = self._identify(some, search, rows, line, flags)
+        self._cut(near, search, rows, line, p_lya, flags)
 
     def _force(self, some: Guesses, search: LineSearch, rows: Array, spikes: Array) -> Array:
         """Add a window at each of these guesses that has good pixels in reach, and say which."""
         rows, line = forced_lines(some, rows)
         if rows.size:
             near = some.near.select(rows).without(spikes[rows])
-            self._cut(near, search, rows, line, [[] for _ in rows])
+            self._cut(near, search, rows, line, np.full(rows.size, np.nan), [[] for _ in rows])
         return rows
 
-    def _identify(self, some: Guesses, line: Lines, nearby: Lines) -> Remarks:
-        """Each line's flags from the spectrum's other lines, which may also refuse it."""
-        flags: Remarks = [[] for _ in line.snr]
-        is_whole = some.near.flux.shape == some.whole.flux.shape
-        every = [(np.arange(len(flags)), nearby)] if is_whole else all_lines(some.whole, some.glow)
-        for rows, lines in every:
-            for at in np.flatnonzero(
-                (lines.snr >= SECURE).sum(axis=1) > (line.snr[rows] >= SECURE)
-            ).tolist():
-                row, accepts = rows[at], partial(self._accepts, some.given, rows[at])
-                others = lines.select((at, lines.snr[at] >= SECURE))
+    def _identify(
+        self, some: Guesses, near: LineSearch, rows: Array, line: Lines, flags: Remarks
+    ) -> Array:
+        """Each line's `p_lya`, which may flag or refuse it. They are these `rows` of `near`."""
+        p_lya, half_width = np.empty(rows.size), np.maximum(line.reach * near.step, HALF_WIDTHS[0])
+        searches = [(np.arange(rows.size), near, rows)]
+        if some.near.flux.shape != some.whole.flux.shape:
+            searches = [
+                (at, one, np.arange(at.size)) for at, one in whole_searches(some.whole, some.glow)
+            ]
+        for at, search, within in searches:
+            spectra, own = some.whole.select(at), line.select(at)
+            found = Identifier(spectra, search, within, own.wavelength, half_width[at]).verdicts()
+            p_lya[at] = found.p_lya
+            has_more = (search.lines.snr[within] >= SECURE).sum(axis=1) > (own.snr >= SECURE)
+            self.found.show_more.update(spectra.index[has_more | found.shows_more].tolist())
+            for row in np.flatnonzero(found.p_lya < DOUBTED).tolist():
+                doubt = remark("not_lya.line", wavelength=own.wavelength[row], **found.of(row))
+                # Beside a mere bump, a limit on Lyα can still be measured.
+                refuses = self.refuses and (own.doubles[row] or not self.forces)
                 try:
-                    flags[row] = check_identity(line.select(row), others, accepts)
+                    flags[at[row]] += refusal_or_flag(doubt, refuses)
                 except NoLineError as error:
-                    self._fail(some.near, row, error)
-        return flags
+                    self._fail(spectra, row, error)
+        return p_lya
 
     def _cut(
         self,
@@ -205,6 +237,7 @@ class _Finder:
         search: LineSearch,
         rows: Array,
         line: Lines,
+        p_lya: Array,
         flags: Remarks,
     ) -> None:
         """Add the windows of these `rows` of the `search`."""
@@ -217,6 +250,7 @@ class _Finder:
             line,
             search.noise_at(rows, line),
             search.error[rows],
+            p_lya=p_lya,
             half_window=self.half_window,
             origin=self.origin,
             remarks=flags,
@@ -232,20 +266,20 @@ class _Finder:
         masked = " and ".join(one.values["line"] for one in notes if one.code == "masked.airglow")
         hint = f", once {masked} is masked (--keep-airglow keeps it)" if masked else ""
         others = nearby.z[(nearby.snr >= SECURE) & nearby.doubles & ~nearby.in_trough]
-        other = next((z for z in others[:3] if self._accepts(some.given, row, z)), None)
+        other = next((z for z in others[:3] if not self._refusal(some.given, row, z)), None)
         remedy = "Check the redshift." if other is None else f"There is one at z = {other:.4f}."
         return NoEmissionError(
             f"There is no emission line within {reach:.0f} km/s of {expected:.1f} Å{hint}: nothing "
             f"reaches a signal-to-noise of {DETECTION}. {remedy}"
         )
 
-    def _accepts(self, spectra: Gridded, row: int, z: float) -> bool:
-        """Whether a user who took up the suggestion of this redshift would be given a line."""
-        if not (self.suggests and self.identifies):
-            return True
+    def _refusal(self, spectra: Gridded, row: int, z: float) -> LyakitError | None:
+        """Why a user who took up the suggestion of this redshift would be given no line."""
+        if not (self.suggests and self.identifies) or self.is_mock:
+            return None
         trial = replace(self, suggests=False, forces=False, found=Found(), notes={})
         trial.add(spectra.select(np.array([row])), np.array([round(z, 4)]))
-        return not trial.found.failures
+        return next(iter(trial.found.failures.values()), None)
 
     def _fail(self, spectra: Gridded, row: int, error: LyakitError) -> None:
         self.found.failures.setdefault(int(spectra.index[row]), error)

@@ -9,10 +9,11 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit._support.constants import KMS_PER_ANGSTROM, LYA
 from lyakit._support.errors import LyakitError
-from lyakit.finding.broad import masked_lines
 from lyakit.finding.finder import find_lines
 from lyakit.finding.joint import find_joint_line
 from lyakit.finding.members import Member
+from lyakit.finding.other_lines import other_lines_of
+from lyakit.finding.whole import masked_lines
 from lyakit.finding.windows import SEARCH, Galaxies, LineWindows
 from lyakit.interfaces.window import Window
 
@@ -26,11 +27,18 @@ class FoundGalaxies:
 
 
 def around_lines(
-    members: Sequence[Member], z: Array, window: Window | None = None, **options: Any
+    members: Sequence[Member],
+    z: Array,
+    window: Window | None = None,
+    adds_lines: bool = False,
+    **options: Any,
 ) -> FoundGalaxies:
     """The windows around the lines of n galaxies, at the rough redshifts `z` or NaN.
 
-    `window` is that of a geometry that sets one, and the `options` are those of `find_lines`.
+    Args:
+        window: that of a geometry that sets one.
+        adds_lines: whether to give the windows the redshift of their galaxy's `other_lines`.
+        options: those of `find_lines`.
     """
     if window:
         reach = max(abs(end - LYA) for end in window.span) * KMS_PER_ANGSTROM
@@ -38,8 +46,16 @@ def around_lines(
     if len(members) == 1:  # Thousands of single spectra are searched at once.
         lines = find_lines(members[0].spectra, z, members[0].origin, **options)
         found = FoundGalaxies([[windows] for windows in lines.windows], lines.failures)
+        show_more = lines.show_more
     else:
         found = one_by_one(members, lambda own, row: find_joint_line(own, z[row], **options))
+        show_more = set(range(len(z)))
+    for main, *_ in found.groups if adds_lines and "mock" not in members[0].origin.attrs else ():
+        for row in np.flatnonzero(np.isin(main.index, list(show_more))).tolist():
+            own = [member.select(main.index[[row]]) for member in members]
+            main.other_lines[row] = other_lines_of(
+                own, main[row], options["mask"], options["airglow"]
+            )
     if window:
         found.groups = [[_masked(one, window) for one in group] for group in found.groups]
     return found

@@ -8,7 +8,7 @@ import numpy as np
 from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.finding.finder import find_lines
-from lyakit.finding.interlopers import OPTICAL_LINES, ULTRAVIOLET_LINES, WEAKER_LINES
+from lyakit.finding.line_list import features
 from lyakit.finding.members import Member, different_redshifts, joined, masks_for, naming
 from lyakit.finding.windows import Galaxies, LineWindows
 from lyakit.remarks import flags_of
@@ -19,15 +19,6 @@ WIDEST = 1000.0
 """km/s that the two peaks of one line can lie apart."""
 DARK = 0.15
 """Of a line's height: a spectrum with less than this where another one peaks has another line."""
-OTHER_LINES = np.array(
-    [
-        *OPTICAL_LINES.values(),
-        *WEAKER_LINES.values(),
-        *map(np.mean, ULTRAVIOLET_LINES.values()),
-        2800,
-    ]
-)
-"""The rest Å of all that a galaxy may show besides Lyα. The last is Mg II."""
 
 
 def find_joint_line(
@@ -90,7 +81,8 @@ def _is_another(own: LineWindows, main: LineWindows) -> bool:
     peak, element = LYA * (1 + own.z[0]), max(own.element[0], main.element[0])
     apart = abs(velocity(peak, LYA * (1 + main.z[0])))
     if apart > WIDEST + element:
-        return bool(abs(velocity(peak, OTHER_LINES * (1 + main.z[0]))).min() > WIDEST + element)
+        listed = features().rest[features().ew > 0] * (1 + main.z[0])
+        return bool(abs(velocity(peak, listed)).min() > WIDEST + element)
     return bool(apart > element) and _is_dark(own, main) and _is_dark(main, own)
 
 

@@ -1,5 +1,6 @@
 """A matched filter for emission lines, weighted by the measured noise, for many spectra at once."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +70,7 @@ class LineSearch:
     Attributes:
         error: (n, m) the measured noise.
         excess: (n, m) the flux above the level that a line would rise from, on any scale.
+        continuum: (n, m) on the same scale.
         lines: (n, k).
     """
 
@@ -83,8 +85,8 @@ class LineSearch:
         self._reaches = self._reaches[self._reaches <= max(flux.shape[1] // 3, self._reaches[0])]
 
         sides = continuum_of(flux, weight, step)
-        continuum = sides.by_pixel(sides.between, flux.shape[1])
-        noise, factor = measure_noise(flux, continuum, error, step)
+        self.continuum = sides.by_pixel(sides.between, flux.shape[1])
+        noise, factor = measure_noise(flux, self.continuum, error, step)
         in_sums = noise.scale[:, None] * np.sqrt(noise.variance_gain(2 * self._reaches[-1:] + 1))
         self._baseline, depth = baseline_of(flux, weight / factor**2, step, sides, in_sums)
         self._in_trough = depth < 1
@@ -106,6 +108,7 @@ class LineSearch:
         self._gains = np.array([n.variance_gain(2 * self._reaches + 1) for n in self._noises])
 
         weight /= factor**2
+        self._weighted_flux = weight * flux
         self.excess = (flux - self._baseline) * good
         self._signal, self._weight = running_total(weight * self.excess), running_total(weight)
         self.lines = self._distinct_lines(*self._significance())
@@ -120,6 +123,31 @@ class LineSearch:
     def noise_at(self, rows: Array, lines: Lines) -> Noise:
         """As measured where each of these lines lies."""
         return Noise(*np.array(self._noises)[lines.in_trough.astype(int), :, rows].T)
+
+    def means(self, rows: Array, start: Array, stop: Array) -> tuple[Array, Array]:
+        """The mean flux from these pixels up to those, (n, k), and its error."""
+        weight = np.maximum(_between(self._weight, rows, start, stop), 1e-12)
+        # Correlation adds less than this to the variance of a short sum.
+        gain = np.minimum(self._gains[0, rows, -1:], np.maximum(stop - start, 1))
+        return _between(self._flux, rows, start, stop) / weight, np.sqrt(gain / weight)
+
+    def cells(self, rows: Array, edges: Array) -> tuple[Array, Array]:
+        """The `excess` over its variance, and one over that, summed between fractional pixel
+        numbers, (n, k + 1)."""
+        whole, share = np.divmod(edges, 1)
+        start = whole.astype(int)
+        signal, weight = (
+            np.diff(
+                _between(x, rows, 0 * start, start) + share * _between(x, rows, start, start + 1)
+            )
+            / self._gains[0, rows, -1:]
+            for x in (self._signal, self._weight)
+        )
+        return signal, weight
+
+    @cached_property
+    def _flux(self) -> Array:
+        return running_total(self._weighted_flux)
 
     def prominence(self, rows: Array, lines: Lines) -> Array:
         """Each line's signal over the spread of the signal in like boxes around it."""
@@ -205,11 +233,16 @@ class LineSearch:
         return Lines(*(field[:, : number + 1] for field in found))
 
     def _box_sums(self, rows: Array, centres: Array, reach: Array) -> tuple[Array, Array]:
-        last = self.excess.shape[1]
-        first = rows[:, None] * (last + 1)
-        start, stop = (first + np.clip(centres + end, 0, last) for end in (-reach, reach + 1))
-        weight = np.maximum(self._weight.take(stop) - self._weight.take(start), 1e-12)
-        return self._signal.take(stop) - self._signal.take(start), weight
+        ends = rows, centres - reach, centres + reach + 1
+        return _between(self._signal, *ends), np.maximum(_between(self._weight, *ends), 1e-12)
+
+
+def _between(totals: Array, rows: Array, start: Array, stop: Array) -> Array:
+    """Sums from running `totals`, for the pixels from `start` up to `stop` in these `rows`."""
+    first, last = rows[:, None] * totals.shape[1], totals.shape[1] - 1
+    return np.asarray(
+        totals.take(first + stop.clip(0, last)) - totals.take(first + start.clip(0, last))
+    )
 
 
 def _are_shoulders(lines: Lines, flux: Array, good: Array) -> Array:

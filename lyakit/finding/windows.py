@@ -15,10 +15,12 @@ from lyakit.interfaces.window import UNRESOLVED, Contents
 from lyakit.remarks import Remarks, notes_of, warnings_of, worded
 from lyakit.spectra.noise import Noise
 from lyakit.spectra.pixels import velocity, without_gaps
-from lyakit.spectra.units import VACUUM_ANGSTROM
+from lyakit.spectra.units import F_LAMBDA, VACUUM_ANGSTROM, looks_like_cgs
 
 SEARCH = 3000.0
 """km/s either side of a guess in which the line is sought, and of a peak in which its centre is."""
+ANY_REDSHIFT = -0.002, 20.0
+"""Where a galaxy is sought with no guess. The first allows for an imperfect rest frame."""
 HALF_WINDOW = 2500.0
 """km/s either side of the peak that are fitted, or more for a broad or unresolved line."""
 FLANKS = 0.6
@@ -62,6 +64,8 @@ class LineWindows:
         half_width: (n,) the line's rough half-width, in pixels.
         snr: (n,) the line's signal-to-noise; zero where the window is forced on no line, and NaN
             where it is placed on a break.
+        p_lya: (n,) the probability that the line or the break is Lyα's; NaN if that was not asked.
+        other_lines: (n,) for each galaxy the `Mode` that its other lines give, or None.
         noiseless: (n,) whether it is a mock without noise, whose errors are made up.
         index: (n,) each galaxy's position among those that were searched.
         noise: its size and correlation, as measured.
@@ -85,6 +89,8 @@ class LineWindows:
     peak: Array
     half_width: Array
     snr: Array
+    p_lya: Array
+    other_lines: Array
     noiseless: Array
     index: Array
     noise: Noise
@@ -165,6 +171,19 @@ class LineWindows:
     def has_exact_z(self) -> bool:
         """Whether a round redshift is no rough one, as for mocks, stacks and velocity axes."""
         return bool({"mock", "z_of_axis"} & self.origin.attrs.keys())
+
+    @property
+    def stated_unit(self) -> str | None:
+        """That of the flux density."""
+        flux = self.origin.variables.get("flux")
+        return None if flux is None else flux.attrs.get("units")
+
+    @cached_property
+    def in_cgs(self) -> Array:
+        """(n,): whether the flux density is in erg/s/cm²/Å: as stated, or else by its size."""
+        if self.stated_unit:
+            return np.full(len(self), self.stated_unit == F_LAMBDA)
+        return looks_like_cgs(abs(self.flux).max(axis=1, where=self.inside, initial=0))
 
     @property
     def z_of_source(self) -> Array:
@@ -287,6 +306,8 @@ class LineWindows:
             peak=peak,
             half_width=attrs["line_half_width"] / step,
             snr=np.array([attrs["line_snr"]]),
+            p_lya=np.full(1, np.nan),
+            other_lines=np.full(1, None),
             index=np.zeros(1, int),
             noise=Noise(*np.reshape(attrs["noise"], (-1, 1))),
             surroundings=Surroundings(wavelength[None], flux, error),

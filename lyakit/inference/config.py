@@ -49,6 +49,8 @@ class FitConfig(UsesGeometry, Balmer):
         mask: (low, high) ranges to leave out, in observed vacuum Å.
         airglow: whether to mask geocoronal lines; by default, in all but mocks and rest-frame
             spectra.
+        other_lines: whether the spectrum's other lines inform the result. If not, it rests on Lyα
+            or its break alone, and a line that looks like another is flagged and not refused.
         halpha_flux, hbeta_flux, ebv: for the escape fraction: observed Balmer fluxes in erg/s/cm²,
             and the nebular E(B-V). Each may have its `_error`.
     """
@@ -64,6 +66,7 @@ class FitConfig(UsesGeometry, Balmer):
     continuum: Continuum = "auto"
     mask: Annotated[list[tuple[float, float]], BeforeValidator(checked_ranges)] = Field([])
     airglow: bool | None = None
+    other_lines: bool = True
 
     @field_validator("priors", mode="before")
     @classmethod

@@ -68,7 +68,9 @@ class Fitting(Method):
     def find(self, members: Sequence[Member], job: Job) -> FoundGalaxies:
         if not self._has_peak:
             return one_by_one(members, lambda own, row: self._find_break(own, job, row))
-        found = around_lines(members, job.z, self.geometry.window, **self.masking)
+        found = around_lines(
+            members, job.z, self.geometry.window, self.config.other_lines, **self.searching
+        )
         found.failures = {row: _advised(error) for row, error in found.failures.items()}
         return found
 
@@ -104,7 +106,7 @@ class Fitting(Method):
                 z = middle
             elif spread > VAGUE and z == middle:
                 z = np.nan
-        return find_break(members, z, self.geometry.window, is_known, **self.masking)
+        return find_break(members, z, self.geometry.window, is_known, **self.searching)
 
     def _sample(self, galaxies: Galaxies, job: Job) -> Fits:
         _check_resolution(galaxies)
@@ -145,7 +147,10 @@ class Fitting(Method):
             return
         unknown = [replace(known, z=None) for known in job.known]
         free_job = replace(job, known=unknown, kept=None, masks_spikes=False)
-        free = self.run(select(galaxies, rows), free_job).quantities["z_sys"]
+        alone = [
+            replace(one, other_lines=np.full(len(rows), None)) for one in select(galaxies, rows)
+        ]
+        free = self.run(alone, free_job).quantities["z_sys"]
         for row, samples in zip(rows, free.samples, strict=True):
             given = job.known[galaxies[0].index[row]].z
             assert given

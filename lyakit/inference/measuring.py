@@ -35,7 +35,7 @@ class Measuring(Method):
 
     def find(self, members: Sequence[Member], job: Job) -> FoundGalaxies:
         reach = self.part.reach
-        return around_lines(members, job.z, forced=True, surroundings=reach, **self.masking)
+        return around_lines(members, job.z, forced=True, surroundings=reach, **self.searching)
 
     def kinds(self, lines: LineWindows) -> Sequence[Hashable]:
         return list(zip(lines.is_forced.tolist(), in_cgs(lines).tolist(), strict=True))

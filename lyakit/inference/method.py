@@ -22,7 +22,8 @@ from lyakit.model.priors import Prior
 from lyakit.remarks import Remarks, worded
 from lyakit.results.galaxies import Results
 
-FOR_ANY_METHOD = "method", "options", "network", "mask", "airglow"
+SEARCHING = {"mask", "airglow", "other_lines"}
+FOR_ANY_METHOD = "method", "options", "network", *SEARCHING
 """The settings of a `FitConfig` that every method takes."""
 RESAMPLES, FEW_RESAMPLES = 200, 30
 """How many of a stack's bootstrap resamples a quick method takes, and a slow one."""
@@ -109,12 +110,13 @@ class Method(ABC):
         return RESAMPLES if self.at_once > 1 else FEW_RESAMPLES
 
     @property
-    def masking(self) -> dict[str, Any]:
-        return {"mask": self.config.mask, "airglow": self.config.airglow}
+    def searching(self) -> dict[str, Any]:
+        """The settings of the search."""
+        return {name: getattr(self.config, name) for name in SEARCHING}
 
     def find(self, members: Sequence[Member], job: Job) -> FoundGalaxies:
         """The windows of the galaxies that have these spectra."""
-        return around_lines(members, job.z, **self.masking)
+        return around_lines(members, job.z, **self.searching)
 
     def kinds(self, lines: LineWindows) -> Sequence[Hashable]:
         """Something of each galaxy, in which those that are run together must agree."""
@@ -160,4 +162,4 @@ def _of_plugin(samples: Samples) -> Remarks:
 
 def statistics_of(lines: LineWindows) -> dict[str, Array]:
     """`error_scale` is the measured noise over the stated."""
-    return {"error_scale": lines.noise.scale, "line_snr": lines.snr}
+    return {"error_scale": lines.noise.scale, "line_snr": lines.snr, "p_lya": lines.p_lya}

@@ -22,7 +22,15 @@ from lyakit.model.priors import describe_prior
 from lyakit.results.galaxies import Results
 from lyakit.results.result import Details, Result
 
-RECORDED = {"misfit", "default_priors", "continuum", "mask", "airglow", *Balmer.model_fields}
+RECORDED = {
+    "misfit",
+    "default_priors",
+    "continuum",
+    "mask",
+    "airglow",
+    "other_lines",
+    *Balmer.model_fields,
+}
 """The settings that a result's provenance lists as its options."""
 
 

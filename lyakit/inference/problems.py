@@ -7,6 +7,7 @@ from math import floor
 from lyakit._support.errors import LyakitError
 from lyakit.finding.windows import LineWindows
 from lyakit.inference.config import FitConfig
+from lyakit.inference.other_lines import as_prior
 from lyakit.interfaces.fitter import Fitter
 from lyakit.interfaces.window import Contents
 from lyakit.model.forward import Model
@@ -59,7 +60,8 @@ class Problems:
             expected: Prior = Uniform(*z_range)  # No peak says where systemic is.
             if self.geometry.needs_line:
                 expected = expected_redshift(z, element, z_range)
-            on_z = redshift_prior(z, expected, prior, galaxies)
+            mode = lines.other_lines[row]
+            on_z = redshift_prior(z, expected, prior, galaxies, mode and as_prior(mode))
             model, others = self.at(z, lines.contents(row))
             priors = {"z": on_z.used, **others}
             if isinstance(on_z.used, Fixed) and all(isinstance(p, Fixed) for p in others.values()):

@@ -10,6 +10,7 @@ from lyakit.finding.windows import Galaxies
 from lyakit.inference import derived, flags
 from lyakit.inference.assessment import POOR_SHAPE, Assessment, with_models
 from lyakit.inference.method import Job, remarks_on, settings_of, statistics_of
+from lyakit.inference.other_lines import absorption_velocity, diagnostics_of, with_own_balmer
 from lyakit.inference.problems import Problem
 from lyakit.inference.systemic import systemic_redshift
 from lyakit.interfaces.samples import Samples
@@ -81,7 +82,7 @@ class Fits:
             "peak_wavelength": float(assessment.peak[row]),
             "shape_error": float(assessment.shape_error[row]),
             "spectra": sorted(described, key=lambda about: about["number"]),
-        }
+        } | diagnostics_of(lines.other_lines[row])
         provenance = {"degraders": {one.name: settings_of(one) for one in model.degraders}}
         fields = {"geometry": model.geometry.name, "modes": modes}
         return Details(spectra, diagnostics, provenance, fields)
@@ -138,18 +139,24 @@ def _to_publish(
     methods = [about.pop("calibrated_as", fitter) for about in fits.samples.diagnostics]
     on_z = [problem.on_z for problem in fits.problems]
     z_sys = systemic_redshift(lines, model, methods, features, assessment.peak, on_z, remarks)
-    constraint = np.where([prior.is_known for prior in on_z], PRIOR, MEASURED)
+    constraint = np.where([one.is_known and not one.from_lines for one in on_z], PRIOR, MEASURED)
     rows = {"z_sys": Quantity.of(z_sys, Z_SYS, constraint)._replace(samples=pick(z_sys, chosen))}
+    is_alone = np.array([one.from_lines for one in on_z]) & ~lines.has_line
+    v_abs = absorption_velocity(lines, rows["z_sys"].samples, is_alone)
     if observation is None:
-        return rows
+        return rows | v_abs
     count = chosen.shape[1]
     seen = observed(
         observation, z_sys, assessment.is_subtracted, max(count, OBSERVED_SAMPLES), remarks
     )
-    balmer = [known.balmer for known in job.known_of(lines)]
+    balmer = [
+        with_own_balmer(one.balmer, lines, row) for row, one in enumerate(job.known_of(lines))
+    ]
     f_esc = escape_fraction(seen["flux"], seen["ew"], lines.z >= IGM_FROM_Z, balmer, remarks)
     flags.flag_line(remarks, lines, model, assessment, seen["ew"])
-    return rows | {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()}
+    return (
+        rows | {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()} | v_abs
+    )
 
 
 def _flux_scales(fits: Fits, count: int, remarks: Remarks) -> dict[str, Quantity]:

@@ -1,4 +1,4 @@
-"""A fit's `z_sys`: the user's own redshift, the calibrated one, or failing those the model's."""
+"""A fit's `z_sys`: the user's, the other lines', the calibrated one, or else the model's."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -9,12 +9,14 @@ from scipy.special import ndtr
 from lyakit._support.arrays import Array, Values, even_shares, groups_of, median
 from lyakit._support.constants import LYA
 from lyakit._support.weights import resample_evenly
+from lyakit.finding.modes import Mode
 from lyakit.finding.windows import LineWindows
+from lyakit.inference.other_lines import as_prior, note_on
 from lyakit.interfaces.geometry import Geometry
 from lyakit.model.default_degraders import is_default
 from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.model.prior_choice import RedshiftPrior
-from lyakit.model.priors import Prior
+from lyakit.model.priors import Logistic, Prior, Tabulated
 from lyakit.remarks import Remark, Remarks, add_remark, remark, worded
 from lyakit.results import light_profile
 from lyakit.results.calibration import Calibration
@@ -42,8 +44,8 @@ class Estimate(NamedTuple):
         return cls(middle - reach, middle, middle + reach)
 
 
-def flag_tension(remarks: list[Remark], supplied: Prior, **others: Estimate) -> None:
-    """Flag a `supplied` redshift for the first of the `others` that it disagrees with.
+def flag_tension(remarks: list[Remark], supplied: Prior, **others: Estimate) -> bool:
+    """Flag a `supplied` redshift for the first of the `others` that it disagrees with, if any.
 
     Each of those is named by the second part of its flag's code.
     """
@@ -59,7 +61,8 @@ def flag_tension(remarks: list[Remark], supplied: Prior, **others: Estimate) -> 
                 "high": other.high,
             }
             remarks.append(remark(f"z_tension.{source}", **values))
-            return
+            return True
+    return False
 
 
 def features_of(
@@ -92,7 +95,9 @@ def systemic_redshift(
     z, powers = values["z"], lines.resolving_power
     z_sys, is_known = z.copy(), np.array([prior.is_known for prior in priors])
     for row in np.flatnonzero(is_known).tolist():
-        z_sys[row] = _supplied(priors[row], z[row], remarks[row])
+        z_sys[row] = _supplied(priors[row], z[row], [] if priors[row].from_lines else remarks[row])
+    for row in np.flatnonzero(lines.other_lines).tolist():
+        _remark_on_lines(lines.other_lines[row], priors[row], z[row], remarks[row])
 
     keys = zip(methods, (lines.z >= IGM_FROM_Z).tolist(), is_known.tolist(), strict=True)
     for group in (rows for rows in groups_of(keys) if not is_known[rows[0]]):
@@ -153,6 +158,28 @@ def _supplied(prior: RedshiftPrior, z: Array, remarks: list[Remark]) -> Array:
     flag_tension(remarks, prior.given, fit=pull, expected=expected)
     remarks.append(remark("z_sys.supplied"))
     return prior.given.quantile(even_shares(z.size))
+
+
+def _remark_on_lines(mode: Mode, prior: RedshiftPrior, z: Array, remarks: list[Remark]) -> None:
+    """Say which lines decided, and flag them if Lyα or the user disagrees."""
+    assert prior.given
+    if not prior.from_lines:
+        flag_tension(remarks, prior.given, lines=Estimate.of_prior(as_prior(mode)))
+        return
+    remarks.append(note_on(mode, alone=prior.is_known))
+    if not flag_tension(remarks, prior.given, lya=Estimate.of_prior(prior.expected)):
+        flag_tension(remarks, prior.given, lya=Estimate.of_samples(z))
+
+
+def joined_with_lines(z_sys: Array, mode: Mode, remarks: list[Remark]) -> Array:
+    """As many samples as Lyα alone gave, (k,), once the other lines are weighed against those."""
+    lines, by_lya = as_prior(mode), Estimate.of_samples(z_sys)
+    is_alone = flag_tension(remarks, lines, lya=by_lya) or by_lya.low == by_lya.high
+    remarks.append(note_on(mode, is_alone))
+    if not is_alone:
+        lya = Logistic.of(by_lya.middle, (by_lya.high - by_lya.middle) / TENSION)
+        return Tabulated.product(lya, lines).quantile(even_shares(z_sys.size))
+    return lines.quantile(even_shares(z_sys.size))
 
 
 def _within(prior: Prior, samples: Array) -> Array:

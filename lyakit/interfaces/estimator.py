@@ -25,6 +25,9 @@ class RedshiftEstimator(ABC):
     takes_whole_spectrum: ClassVar[bool] = False
     """If so, no line is sought first. `estimate` is given every good pixel, with the guess or NaN
     in `attrs["z"]`, and the redshifts to search in `attrs["z_range"]`."""
+    takes_other_lines: ClassVar[bool] = False
+    """If so, its draws are weighed against the redshift of the spectrum's other lines, which stands
+    alone where there is no Lyα."""
 
     @abstractmethod
     def estimate(self, spectra: xr.Dataset) -> xr.DataArray:

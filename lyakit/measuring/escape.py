@@ -4,7 +4,7 @@ The line's shape says almost nothing of dust, so a model's own escape fraction f
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
@@ -52,6 +52,8 @@ includes what the IGM takes, to Cassata et al. (2020) and Tang et al. (2024)."""
 class Balmer(Config):
     """Observed fluxes in erg/s/cm², not corrected for dust, and the nebular E(B-V)."""
 
+    is_measured: ClassVar[bool] = False
+    """Whether they come from the galaxy's own spectrum, and not from the user."""
     halpha_flux: PositiveFloat | None = None
     halpha_flux_error: NonNegativeFloat = 0.0
     hbeta_flux: PositiveFloat | None = None
@@ -107,7 +109,12 @@ class Balmer(Config):
             emitted, line = HALPHA_PER_HBETA * beta * 10 ** (0.4 * K_HBETA * ebv), "Hβ"
         scatter = 10 ** (BALMER_SCATTER * ndtri(even_shares(count, 7)))
         note = remark(
-            "f_esc.balmer", line=line, ebv=self.ebv, guess=guess, dusty=bool(np.median(ebv))
+            "f_esc.balmer",
+            line=line,
+            ebv=self.ebv,
+            guess=guess,
+            dusty=bool(np.median(ebv)),
+            measured=self.is_measured,
         )
         return LYA_PER_HALPHA * emitted * scatter, note
 

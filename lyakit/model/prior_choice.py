@@ -26,18 +26,22 @@ INFLOW = 0.003
 """The probability of an inflow, of which those galaxies show none."""
 KNOWN_WITHIN = 100.0
 """km/s: a redshift that is known so well is better than any that the line can give."""
+DECISIVE = 0.3
+"""Lyα adds little to other lines whose error is this share of the scatter of its offset."""
 MOST_Z_ERROR, MOST_SYSTEMIC_ERROR = 1.0, 0.1
 """Of any redshift, and of one that velocities are measured from. More is a slip for km/s."""
 
 
 class RedshiftPrior(NamedTuple):
     """What is `used`; the user's own, if `given`; whether that `is_known` well enough to stand as
-    `z_sys`; and what is `expected` of a galaxy with this peak."""
+    `z_sys`; and what is `expected` of a galaxy with this peak. If it is `from_lines`, the other
+    lines stand for the user."""
 
     used: Prior
     given: Prior | None
     is_known: bool
     expected: Prior
+    from_lines: bool = False
 
 
 def user_priors(model: Model | None, given: Mapping[str, UserPrior]) -> dict[str, Prior]:
@@ -93,8 +97,17 @@ def expected_redshift(peak: float, element: float, z_range: Sequence[float]) -> 
     return Logistic(peak - PEAK_OFFSET * per_kms, scale, *z_range)
 
 
-def redshift_prior(z: float, expected: Prior, given: Prior | None, galaxies: bool) -> RedshiftPrior:
-    """For a window that was placed at `z`. With `galaxies`, the `expected` redshift counts."""
+def redshift_prior(
+    z: float, expected: Prior, given: Prior | None, galaxies: bool, lines: Prior | None = None
+) -> RedshiftPrior:
+    """For a window that was placed at `z`. With `galaxies`, the `expected` redshift counts. What
+    the other `lines` give is used, unless the user knows better or rules it out."""
+    if lines and given:
+        least, most = given.quantile(np.array([0.001, 0.999]))
+        is_rough = spread_in_kms(given) > max(KNOWN_WITHIN, spread_in_kms(lines))
+        is_allowed = least < lines.quantile(np.array(0.5)) < most
+        lines = Tabulated.product(given, lines) if is_rough and is_allowed else None
+    given = lines or given
     low, high = expected.low, expected.high
     if given is None:
         return RedshiftPrior(expected if galaxies else Uniform(low, high), None, False, expected)
@@ -104,16 +117,18 @@ def redshift_prior(z: float, expected: Prior, given: Prior | None, galaxies: boo
             f"The prior on z excludes the line or the break, which allows z = {low:.4f} to "
             f"{high:.4f}."
         )
-    is_known = spread_in_kms(given) <= KNOWN_WITHIN
+    is_known = spread_in_kms(given) <= (
+        DECISIVE * spread_in_kms(expected) if lines else KNOWN_WITHIN
+    )
     if isinstance(given, Fixed) or not (least < high and most > low):
-        return RedshiftPrior(given, given, is_known, expected)
+        return RedshiftPrior(given, given, is_known, expected, bool(lines))
     used = given.between(max(given.low, low), min(given.high, high))
     if galaxies and not is_known and not isinstance(expected, Uniform):
         is_flat = isinstance(used, Uniform)
         used = (
             expected.between(used.low, used.high) if is_flat else Tabulated.product(used, expected)
         )
-    return RedshiftPrior(used, given, is_known, expected)
+    return RedshiftPrior(used, given, is_known, expected, bool(lines))
 
 
 def spread_in_kms(prior: Prior) -> float:

@@ -43,6 +43,25 @@ def _other_fit(degraders: Sequence[str], other_igm: bool, misfit: float | None) 
     return f"z_sys is calibrated on fits without {' or '.join(changes)}, so its error is a guess."
 
 
+def _odds(p_lya: float) -> str:
+    return f"p_lya is {f'{p_lya:.2g}' if p_lya > 1e-6 else 'under 1e-06'}"
+
+
+def _other_line(
+    wavelength: float, p_lya: float, rival: str, z: float, companions: Sequence[str]
+) -> str:
+    other = f"{rival} at z = {z:.4f}" if rival else "a feature of a nearer object"
+    reason = f"with {', '.join(companions)}" if companions else "by its shape and its continuum"
+    return f"The line at {wavelength:.1f} Å seems not Lyα but {other}, {reason}: {_odds(p_lya)}."
+
+
+def _other_break(p_lya: float, z: float, lines: str) -> str:
+    other = (
+        f"a galaxy at z = {z:.3f}, with {lines}" if lines else f"a Balmer break near z = {z:.1f}"
+    )
+    return f"The spectrum seems to show no Lyα break, but {other}: {_odds(p_lya)}."
+
+
 FLAGS: dict[str, str | Callable[..., str]] = {
     # The spectrum and its line.
     "noise_estimated": "The spectrum has no errors; they come from its scatter.",
@@ -53,9 +72,8 @@ FLAGS: dict[str, str | Callable[..., str]] = {
     "galaxy's.",
     "gap_in_line": "Within {reach:.0f} km/s of the peak, {missing:.0%} of the spectrum is masked "
     "or missing. Part of the line may be too.",
-    "no_break": "The continuum goes on to the blue of the line, which at z = {z:.1f} the "
-    "intergalactic medium would prevent. It may not be Lyα.",
-    "foreground_galaxy": "The line may belong to a galaxy at z = {z:.3f}, which shows {lines}.",
+    "not_lya.line": _other_line,
+    "not_lya.break": _other_break,
     "stronger_line": "There is a far stronger line at z = {z:.4f}. Is the guess of z right?",
     "spectrum_unused.uncovered": "Left out {names}, which has too few good pixels near Lyα.",
     "spectrum_unused.dark": "Spectrum {spectrum} shows none of the model's light, so it adds "
@@ -120,6 +138,9 @@ FLAGS: dict[str, str | Callable[..., str]] = {
     "z_tension.expected": YOURS
     + "hardly any galaxy with this spectrum lies beyond z = {low:.5f} to {high:.5f}."
     + CHECK_Z,
-    "z_tension.break": "The spectrum's break is near z = {other:.1f}, far from z = {given:g}. "
+    "z_tension.lines": YOURS + "the other lines give {other:.6f}." + CHECK_Z,
+    "z_tension.lya": "The other lines give z = {given:.6f}, but Lyα suggests {other:.6f}. "
+    "Check them, or leave them out with --no-other-lines.",
+    "z_tension.break": "The spectrum's break is near z = {other:.2f}, far from z = {given:g}. "
     "Check the redshift.",
 }

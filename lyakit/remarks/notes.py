@@ -38,11 +38,14 @@ def _ranges(low: float, high: float, red_side: bool, chosen: bool) -> str:
     )
 
 
-def _balmer(line: str, ebv: float | None, guess: Sequence[float] | None, dusty: bool) -> str:
+def _balmer(
+    line: str, ebv: float | None, guess: Sequence[float] | None, dusty: bool, measured: bool
+) -> str:
     source = "the Balmer decrement" if ebv is None else f"E(B-V) = {ebv:g}"
     source = "a guess of E(B-V) = {} ± {}; give --ebv".format(*guess) if guess else source
+    whose = "the spectrum's own" if measured else "your"
     dust = "corrected for dust" if dusty else "with no dust,"
-    return f"f_esc is from your {line} flux, {dust} by {source}."
+    return f"f_esc is from {whose} {line} flux, {dust} by {source}."
 
 
 def _calibration(correction: float, scatter: float, galaxies: int, igm: bool) -> str:
@@ -52,6 +55,11 @@ def _calibration(correction: float, scatter: float, galaxies: int, igm: bool) ->
     )
 
 
+def _other_lines(z: float, error: float, lines: str, alone: bool) -> str:
+    source = "is from" if alone else "joins Lyα with"
+    return f"z_sys {source} these lines, which give {z:.5f} ± {error:.5f}: {lines}."
+
+
 NOTES: dict[str, str | Callable[..., str]] = {
     # The spectrum and its line.
     "masked.range": "Masked {low:g} to {high:g} Å.",
@@ -59,7 +67,7 @@ NOTES: dict[str, str | Callable[..., str]] = {
     "masked.spikes": _spikes,
     "noise": _noise,
     "blind.line": "With no redshift given, took the one clear line, at z = {z:.4f}.",
-    "blind.break": "With no redshift given, took the clearest break, near z = {z:.2f}.",
+    "blind.break": "With no redshift given, took that of the {by}, near z = {z:.2f}.",
     "window": _window,
     "slope.unknown": "With no flux unit, a fitted slope is the UV slope only if the flux is per Å.",
     "slope.per_angstrom": "The flux is per unit wavelength: per Hz, it would be bluer than any "
@@ -92,6 +100,7 @@ NOTES: dict[str, str | Callable[..., str]] = {
     "f_lyc.distant": "That relation is for nearby galaxies: the IGM can move the blue peak.",
     # The systemic redshift.
     "z_sys.supplied": "z_sys is the redshift that you supplied.",
+    "z_sys.lines": _other_lines,
     "z_sys.model": "z_sys is the model's z: no calibration on real galaxies applies.",
     "z_sys.calibrated": _calibration,
     "z_sys.unknown": "With no systemic redshift, the line has no offset. Its peak gives the rest "

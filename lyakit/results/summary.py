@@ -29,7 +29,9 @@ def percentiles(samples: xr.DataArray) -> dict[str, Any]:
 def redshift_summary(z_sys: xr.DataArray) -> dict[str, Any]:
     """What `estimate_redshift` gave for one spectrum, in the shape of a fit's `to_dict()`."""
     about = {name: z_sys.attrs[name] for name in ("method", "seed", "warnings", "notes")}
-    about["warnings"] = dict(about["warnings"])
+    about |= {
+        name: z_sys.attrs[name] for name in ("p_lya", "lines", "modes") if name in z_sys.attrs
+    }
     return {**about, "flags": list(about["warnings"]), "parameters": {"z_sys": percentiles(z_sys)}}
 
 

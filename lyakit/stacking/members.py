@@ -72,7 +72,7 @@ class Shifting(Measuring):
         self._normalise, self._reach = normalise, 1.3 * KMS_PER_ANGSTROM * half_range + SEARCH
 
     def find(self, members: Sequence[Member], job: Job) -> FoundGalaxies:
-        return around_lines(members, job.z, forced=True, surroundings=self._reach, **self.masking)
+        return around_lines(members, job.z, forced=True, surroundings=self._reach, **self.searching)
 
     def run(self, galaxies: Galaxies, job: Job) -> Results:
         lines, z = galaxies[0], job.z[galaxies[0].index]

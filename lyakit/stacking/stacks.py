@@ -22,7 +22,7 @@ from lyakit.catalogues.opening import AnyCatalogue, open_catalogue, take_reading
 from lyakit.catalogues.runner import analyse_rows
 from lyakit.inference.config import FitConfig
 from lyakit.inference.loading import load_ready
-from lyakit.inference.method import Method
+from lyakit.inference.method import SEARCHING, Method
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.results.galaxies import OK, Outcome
 from lyakit.spectra.stacked import UNITS, dimming_of
@@ -85,11 +85,11 @@ def stack_spectra(
         settings: `normalise`, by "none", "continuum", "flux", "peak" or "luminosity"; `combine`,
             "mean" or "median"; the number of `resamples`; `half_range`, the rest Å either side of
             Lyα; `rest_frame=False` to put the stack at its median redshift, where a fit allows for
-            the IGM; `mask` and `airglow`; and the options of `read_spectrum`.
+            the IGM; `mask`, `airglow` and `other_lines`; and the options of `read_spectrum`.
     """
     check_bins(by, bins)
     reading = take_reading(settings)
-    masking = {name: settings.pop(name) for name in {"mask", "airglow"} & settings.keys()}
+    masking = {name: settings.pop(name) for name in SEARCHING & settings.keys()}
     how, seed = Stacking.read(settings), resolve_seed(seed)
     estimator = (
         load_ready(FitConfig.of(method=method, **masking), "fit", "redshift") if method else None

@@ -12,12 +12,14 @@ from lyakit.registry import kind_of, split_part
 
 class Entrant(FitConfig):
     """The settings of `fit`, in which `name` stands for `method`. A fitter or an estimator alone
-    will do, and so will a `FitConfig`.
+    will do, and so will a `FitConfig`. Methods are compared on Lyα alone, unless `other_lines` is
+    set.
 
     Attributes:
         limit: how many of the spectra it is given, if it is too slow for all.
     """
 
+    other_lines: bool = False
     name: Any = None
     label: str | None = None
     limit: int | None = Field(None, ge=1)

@@ -11,7 +11,7 @@ from lyakit._support.errors import LyakitError
 from lyakit._support.parallel import single_threaded
 from lyakit.finding.finder import find_lines
 from lyakit.finding.members import Member
-from lyakit.finding.whole import whole_window
+from lyakit.finding.whole import WholeSpectrum
 from lyakit.finding.windows import LineWindows
 from lyakit.interfaces.geometry import Geometry
 from lyakit.model.mocks import mock
@@ -81,5 +81,5 @@ def nebular_spectra() -> list[LineWindows]:
     windows = []
     for z, flux in zip(APART, rng.normal(1 + heights @ np.exp(-(offsets**2) / 2)), strict=True):
         member = Member.of(make_spectrum(wavelength, flux, 1, resolution=1000, unit="Angstrom"))
-        windows.append(whole_window(member, z, (), None))
+        windows.append(WholeSpectrum(member, z, (), None).everything)
     return windows

@@ -1,4 +1,4 @@
-"""The most accurate systemic redshift that the line alone gives."""
+"""The most accurate systemic redshift that a spectrum gives."""
 
 from contextlib import suppress
 
@@ -22,9 +22,10 @@ LEVELS = (np.arange(1000) + 0.5) / 1000
 
 
 class Best(lyakit.RedshiftEstimator):
-    """The mean of two shell fits, each calibrated on real galaxies with the line's shape."""
+    """The mean of two shell fits, each calibrated on real galaxies, joined with the other lines."""
 
     name = "best"
+    takes_other_lines = True
 
     def estimate(self, spectra: xr.Dataset) -> xr.DataArray:
         line = lyakit.LineWindows.of(spectra)

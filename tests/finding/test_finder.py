@@ -79,7 +79,7 @@ def test_a_weak_line_in_a_trough_is_found_among_absorption_lines():
 @pytest.mark.parametrize("rest", [4960.3, 5008.2])
 def test_neither_line_of_the_oxygen_pair_is_lyman_alpha(rest):
     spectrum = with_lines({1.4 * 4960.3: 10, 1.4 * 5008.2: 30})
-    with pytest.raises(NoLineError, match=r"not Lyα but \[O III\] .* z = 0.400"):
+    with pytest.raises(NoLineError, match=r"not Lyα but \[O III\] .* z = 0\.(399|400)"):
         find_line(spectrum, 1.4 * rest / LYA - 1)
 
 
@@ -96,11 +96,19 @@ def suggestions(spectrum, z):
     ]
 
 
-@pytest.mark.parametrize(("name", "rest"), [("C IV", 1549), ("He II", 1640), ("O III]", 1665)])
-def test_a_galaxys_ultraviolet_lines_lead_to_its_lyman_alpha(name, rest):
-    spectrum = with_lines({4.3 * LYA: 60, 4.3 * rest: 10})
-    message, (z,) = suggestions(spectrum, 4.3 * rest / LYA - 1)
-    assert f"the {name} of a far stronger line" in message
+@pytest.mark.parametrize(
+    ("name", "heights"),
+    [
+        ("C IV", {1548.2: 10, 1550.8: 7}),
+        ("He II", {1640.4: 10}),
+        ("O III]", {1666.2: 10, 1660.8: 4}),
+        ("N V", {1238.8: 10, 1242.8: 6}),
+    ],
+)
+def test_a_galaxys_ultraviolet_lines_lead_to_its_lyman_alpha(name, heights):
+    spectrum = with_lines({4.3 * LYA: 60} | {4.3 * rest: x for rest, x in heights.items()})
+    message, (z,) = suggestions(spectrum, 4.3 * next(iter(heights)) / LYA - 1)
+    assert f"not Lyα but {name} at z = " in message
     assert found_at(spectrum, z) == pytest.approx(4.3 * LYA, abs=2)
 
 

@@ -94,14 +94,13 @@ def test_a_mask_hides_a_line():
 
 
 def test_the_oxygen_of_a_nearby_galaxy_is_not_lyman_alpha():
-    with pytest.raises(NoLineError, match=r"not Lyα but \[O II\] of a galaxy at z = 0.500"):
+    with pytest.raises(NoLineError, match=r"not Lyα but \[O II\] at z = 0\.(499|500)"):
         find_line(lines_at(*1.5 * np.array([3728.5, 4862.7, 5008.2])), 3.6)
 
 
-def test_the_nitrogen_of_a_stronger_line_is_not_lyman_alpha():
-    spectrum = lines_at(6000, 6000, 6000, 6000 * 1241 / LYA)
-    with pytest.raises(NoLineError, match=r"N V of a far stronger line at z = 3\.93"):
-        find_line(spectrum, 4.04)
+def test_a_far_stronger_line_nearby_is_pointed_out():
+    spectrum = lines_at(6000, 6000, 6000, 6000 * 1252 / LYA)
+    assert "z = 3.93" in find_line(spectrum, 4.08).warnings[0]["stronger_line"]
 
 
 def test_a_cosmic_ray_of_two_pixels_is_not_the_line():

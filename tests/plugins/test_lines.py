@@ -114,5 +114,5 @@ def test_the_milky_ways_absorption_is_not_the_galaxys(reference_data, name):
 
 def test_telluric_bands_give_no_redshift(reference_data):
     quasar = lyakit.read_spectrum(reference_data / "formats/XShooter_XQ100.fits.gz")
-    with pytest.raises(lyakit.NoLineError, match="unexplained"):
+    with pytest.raises(lyakit.NoLineError, match=r"unexplained|only sure line"):
         lyakit.estimate_redshift(quasar, method="lines")

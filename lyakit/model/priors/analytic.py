@@ -120,6 +120,11 @@ class Logistic(Prior):
         if not (isfinite(self.centre) and 0 < self.scale < inf):
             raise LyakitError("A logistic prior needs a finite centre and a positive scale.")
 
+    @classmethod
+    def of(cls, median: float, error: float) -> "Logistic":
+        """The one whose 68% interval reaches `error` either side."""
+        return cls(median, error / float(logit(0.84)))
+
     def quantile(self, u: Array) -> Array:
         if self.low > self.centre:
             return -self._mirrored.quantile(1 - u)

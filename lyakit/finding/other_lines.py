@@ -1,0 +1,62 @@
+"""The redshift that a galaxy's other lines give, for a method that is made for its Lyα."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from lyakit._support.errors import NoLineError
+from lyakit.finding.members import Member, masks_for
+from lyakit.finding.modes import Mode, Redshifts, Search
+from lyakit.finding.whole import WholeSpectrum
+from lyakit.finding.windows import LineWindows
+from lyakit.spectra.masking import Ranges
+
+MOST_DOUBT = 0.05
+"""The probability of a rival redshift, above which the lines are not used."""
+
+
+def other_lines_of(
+    members: Sequence[Member], line: LineWindows, mask: Ranges, airglow: bool | None
+) -> Mode | None:
+    """From all the spectra of one galaxy, whose Lyα is this `line`; None if they show none."""
+    spectra = []
+    for member, own in zip(members, masks_for(members, mask), strict=True):
+        with suppress(NoLineError):  # It has next to no pixels.
+            spectra.append(WholeSpectrum(member, float(line.z[0]), own, airglow).everything)
+    # A line that is not resolved may be a bump, and then says little of the redshift.
+    is_sure = bool(line.is_resolved[0])
+    with suppress(NoLineError):
+        found = Search(spectra).redshifts(line.z_range[0], everywhere=False if is_sure else None)
+        return trusted(found, is_sure)
+    return None
+
+
+def by_other_lines(
+    member: Member, z: float, mask: Ranges, airglow: bool | None
+) -> LineWindows | None:
+    """A whole spectrum that shows no Lyα, if its `other_lines` settle it. `z` may be NaN."""
+    with suppress(NoLineError):
+        whole = WholeSpectrum(member, z, mask, airglow).everything
+        mode = trusted(Search([whole]).redshifts(whole.z_range[0]), is_sure=False)
+        if mode and not (np.isnan(z) and mode.lone_line):
+            return replace(whole, other_lines=np.array([mode]))
+    return None
+
+
+def trusted(found: Redshifts, is_sure: bool) -> Mode | None:
+    """The redshift that lines other than Lyα settle, if they do. Unless Lyα `is_sure`, they must
+    also explain the spectrum, and explain it best."""
+    best = found.modes[0]
+    rivals = sum(
+        w
+        for mode, w in zip(found.modes, found.weights, strict=True)
+        if mode is not best and mode.traced
+    )
+    is_settled = best.traced and rivals < MOST_DOUBT
+    return (
+        best
+        if is_settled and (is_sure or (best.is_explained and found.p_within > 1 - MOST_DOUBT))
+        else None
+    )

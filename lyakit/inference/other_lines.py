@@ -1,0 +1,74 @@
+"""What a galaxy's other lines add to a result: to `z_sys`, `v_abs`, and the Balmer fluxes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lyakit._support.arrays import Array
+from lyakit._support.constants import SPEED_OF_LIGHT
+from lyakit.finding.line_list import line_list
+from lyakit.finding.modes import Mode
+from lyakit.finding.windows import LineWindows
+from lyakit.measuring.escape import Balmer
+from lyakit.measuring.shared_rows import gaussian_samples
+from lyakit.model.priors import Logistic
+from lyakit.remarks import Remark, remark
+from lyakit.results.constraints import MEASURED, PRIOR
+from lyakit.results.quantity import Quantity
+
+ABSORPTION = "absorption"
+"""The tracer whose velocity is `v_abs`."""
+BALMER_SNR = 5.0
+"""From this signal-to-noise, Hα or Hβ gives the escape fraction."""
+STREAM = 12
+"""That of `gaussian_samples`."""
+
+
+class MeasuredBalmer(Balmer):
+    is_measured: ClassVar[bool] = True
+
+
+def as_prior(mode: Mode) -> Logistic:
+    """The lines' redshift, with tails that allow for a tracer far from its usual place."""
+    return Logistic.of(mode.z, mode.error)
+
+
+def note_on(mode: Mode, alone: bool) -> Remark:
+    """Which lines gave the redshift, `alone` or with Lyα."""
+    return remark("z_sys.lines", z=mode.z, error=mode.error, lines=mode.named, alone=alone)
+
+
+def diagnostics_of(mode: Mode | None) -> dict[str, Any]:
+    return {"lines": mode.listed()} if mode else {}
+
+
+def with_own_balmer(given: Balmer, lines: LineWindows, row: int) -> Balmer:
+    """The user's Balmer fluxes, or else those that the galaxy's spectra show."""
+    if given.has_line or not (mode := lines.other_lines[row]) or not lines.in_cgs[row]:
+        return given
+    fluxes = given.model_dump(include={"ebv", "ebv_error"})
+    # The lines come strongest first, so the best spectrum of each has the last word.
+    for line in (one for one in mode.lines[::-1] if one.in_cgs and one.snr > BALMER_SNR):
+        if key := {"Hα": "halpha_flux", "Hβ": "hbeta_flux"}.get(line.name):
+            fluxes |= {key: line.flux, f"{key}_error": line.flux / line.snr}
+    return MeasuredBalmer(**fluxes)
+
+
+def absorption_velocity(lines: LineWindows, z_sys: Array, is_alone: Array) -> dict[str, Quantity]:
+    """`v_abs`, at samples of `z_sys`, (n, k); NaN for a galaxy that shows no absorption.
+
+    `is_alone` marks the redshifts that come from the other lines alone.
+    """
+    place, error = np.full((2, len(lines)), np.nan)
+    constraint, offset = np.full(len(lines), MEASURED), line_list().tracers[ABSORPTION].offset
+    for row, mode in enumerate(lines.other_lines):
+        if found := [one for one in mode.traced if one.tracer == ABSORPTION] if mode else []:
+            best = min(found, key=lambda one: one.noise)
+            place[row], error[row] = best.place, np.hypot(best.noise, best.calibration)
+            # If nothing else gives the redshift, the velocity is the one that was assumed.
+            constraint[row] = PRIOR if is_alone[row] and found == mode.traced else MEASURED
+    if np.isnan(place).all():
+        return {}
+    apart = gaussian_samples(place, error, z_sys.shape[1], STREAM) - np.log1p(z_sys)
+    about = {"units": "km/s", "long_name": "low-ionisation absorption, from systemic"}
+    return {"v_abs": Quantity.of(SPEED_OF_LIGHT * apart + offset, about, constraint)}
