@@ -22,7 +22,7 @@ from lyakit.spectra.grids import Gridded
 
 LYA_OFFSETS = {50.0: 0.25, 250.0: 0.4, 450.0: 0.25, 700.0: 0.1}
 """The km/s by which Lyα peaks to the red of systemic, with their probabilities."""
-WEAKEST = 1.0
+WEAKEST = 0.9
 """A rival's typical equivalent width is at least so many Å."""
 NEARBY, MILKY_WAY = 0.2, 0.005
 """Few galaxies lie below the first redshift. Below the second, the companions are our own."""
@@ -54,6 +54,8 @@ STRAY, ODD_SHAPE, ODD_BREAK = 0.003, 0.003, 0.02
 another; and of a blue side that is not as it should be."""
 ROUGH = 0.08, 0.4
 """A continuum's own features, as a share of it: on the line's red side, and where a forest is."""
+DEEP = 0.03
+"""The probability of a feature that is about as large as the continuum, such as an absorber's."""
 BLUE, RED = (1060.0, 1190.0), (1235.0, 1335.0)
 """The two sides, in rest Å if the line is Lyα."""
 UNBROKEN = 0.95, 0.25
@@ -68,7 +70,8 @@ class Identities(NamedTuple):
 
     Attributes:
         names, rest, log_prior, ew: (I,).
-        family: (I,) the position of its shape among Lyα's and then those of the `partners`.
+        family: (I,) the position of its shape among Lyα's and then those of the `partners`;
+            -1 for any shape.
         owner, companion: (P,) pairs of an identity and one of the `features` that comes with it.
         ratio: (P,) the typical flux of the second over that of the first; for absorption, its
             equivalent width in Å.
@@ -106,10 +109,10 @@ def identities() -> Identities:
             *(next(((speed[at, x], listed.flux[x] / listed.flux[at]) for x in others), (0, 0)))
         )
 
-    each = [*map(partner_of, rivals.tolist()), Partner(0, 0)]
+    each = list(map(partner_of, rivals.tolist()))
     partners = tuple(dict.fromkeys(each))
     leads = (is_blend * abs(listed.flux)).argmax(axis=1) == np.arange(len(speed))
-    owner, companion = np.nonzero(leads & ~is_doublet[own] & (abs(listed.ew) >= WEAKEST / 4))
+    owner, companion = np.nonzero(leads & ~is_doublet[own] & (abs(listed.ew) >= WEAKEST / 3))
     order = np.lexsort((listed.group[companion], owner))
     owner, companion = owner[order], companion[order]
     flux, ew = is_blend @ listed.flux, is_blend @ listed.ew
@@ -118,10 +121,13 @@ def identities() -> Identities:
         names=names,
         rest=np.concatenate([LYA * (1 + offsets / SPEED_OF_LIGHT), listed.rest[rivals], [np.nan]]),
         log_prior=np.log(
-            [*LYA_OFFSETS.values(), *(odds.get(name, odds[""]) for name in names[offsets.size :])]
+            [
+                *LYA_OFFSETS.values(),
+                *(odds.get(name or "unlisted", odds["other"]) for name in names[offsets.size :]),
+            ]
         ),
         ew=np.append(ew[own], WEAKEST),
-        family=np.array([0] * offsets.size + [1 + partners.index(one) for one in each]),
+        family=np.array([0] * offsets.size + [1 + partners.index(one) for one in each] + [-1]),
         partners=partners,
         owner=owner,
         companion=companion,
@@ -216,8 +222,9 @@ class Identifier:
         edges = self._positions(self._wavelength * (1 + EDGES / SPEED_OF_LIGHT)) + 0.5
         blur = np.hypot(self._element[:, 0] / FWHM_PER_SIGMA, self._step[:, 0] / np.sqrt(12))
         found = shape_evidence(*self._search.cells(self._rows, edges), blur, self._kinds.partners)
-        odd = np.log(ODD_SHAPE) + found.max(axis=1, keepdims=True)
-        return np.asarray(np.logaddexp(found, odd)[:, self._kinds.family])
+        best = found.max(axis=1, keepdims=True)
+        found = np.hstack([np.logaddexp(found, best + np.log(ODD_SHAPE)), best])
+        return np.asarray(found[:, self._kinds.family])
 
     def _continuum(self) -> Array:
         """(n, I) log likelihoods of the red side's level, and of the blue side's given that."""
@@ -261,20 +268,13 @@ class Identifier:
         # A companion's place is no surer than that of the line's own peak.
         reach = np.hypot(kinds.reach[pairs], self._element / 4)
         flux, error, continuum, reach = self._box(centre, reach)
-        error = np.hypot(
-            error,
-            np.where(apart < 1, ROUGH[1], ROUGH[0])
-            * continuum
-            * reach
-            / SPEED_OF_LIGHT
-            * self._wavelength
-            * apart,
-        )
+        light = continuum * 2 * reach / SPEED_OF_LIGHT * self._wavelength * apart
+        error = np.hypot(error, np.where(apart < 1, ROUGH[1], ROUGH[0]) * light / 2)
         typical = ratio * np.where(ratio > 0, self._flux, self._stretch[:, owner] * continuum)
         strengths, is_tight = STRENGTHS[:, None, None], kinds.is_tight[pairs]
         typical = typical * np.where(is_tight, 1, strengths)
         variance = error**2 + (np.where(is_tight, TIGHT, LOOSE) * typical) ** 2
-        stray = STRAY * _stray(flux, error)
+        stray = STRAY * _stray(flux, error) + DEEP * _normal(flux, 0, error**2 + (light / 2) ** 2)
         gains = np.log(
             (_normal(flux, typical, variance) + stray) / (_normal(flux, 0, error**2) + stray)
         )
@@ -314,5 +314,5 @@ def _normal(value: Array, mean: Array | float, variance: Array) -> Array:
 
 def _stray(value: Array, error: Array) -> Array:
     """The density of an unrelated feature's flux: Student's t with five degrees of freedom, and
-    twice as wide as the noise."""
-    return np.asarray(0.19 / (error * (1 + (value / (2 * error)) ** 2 / 5) ** 3))
+    2.5 times as wide as the noise."""
+    return np.asarray(0.152 / (error * (1 + (value / (2.5 * error)) ** 2 / 5) ** 3))
