@@ -41,7 +41,6 @@ class Assessment:
         residuals: (n, m) from it, in units of the measured noise.
         chi2_red, ks: (n,) as a `FitResult` has them.
         shape_error: (n,) the rms of the smooth part of the residuals, over that of the line.
-        is_subtracted: (n,) whether the continuum is taken to have been subtracted.
         peak: (n,) the observed Å at which the best model peaks.
     """
 
@@ -53,7 +52,6 @@ class Assessment:
     chi2_red: Array
     ks: Array
     shape_error: Array
-    is_subtracted: Array
     peak: Array
 
     def select(self, row: int) -> "Assessment":
@@ -108,7 +106,7 @@ def assess(
             subtracted[:, rows],
         )
     parts = (np.hsplit(x, np.cumsum(sizes[:-1], dtype=int)) for x in (best, continuum))
-    each = zip(galaxies, solutions, predicted, *parts, freedom, subtracted, strict=True)
+    each = zip(galaxies, solutions, predicted, *parts, freedom, strict=True)
     return [_assessment(drawn, *one) for one in each]
 
 
@@ -120,7 +118,6 @@ def _assessment(
     best: Array,
     continuum: Array,
     freedom: Array,
-    subtracted: Array,
 ) -> Assessment:
     residuals, widths = (lines.flux - best) / lines.error, np.diff(lines.edges) * lines.good
     excess = (best - continuum) * lines.inside
@@ -137,7 +134,6 @@ def _assessment(
         chi2_red=(((lines.flux - best) / lines.stated_error) ** 2).sum(axis=1) / freedom,
         ks=np.minimum(ks_distance(lines.flux * widths, best * widths + 1e-300), 1),
         shape_error=shape_error,
-        is_subtracted=subtracted,
         peak=_peak(lines, best, solution.flux.mean(axis=1)),
     )
 

@@ -11,7 +11,7 @@ from lyakit.inference.assessment import POOR_SHAPE, Assessment
 from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.model.priors import EitherSign, Prior
 from lyakit.remarks import Remarks, add_remark, remark
-from lyakit.results.constraints import LOWER_LIMIT, UPPER_LIMIT
+from lyakit.results.constraints import UPPER_LIMIT
 from lyakit.results.modes import describe_modes, has_modes, most_different
 from lyakit.results.quantity import Quantity
 
@@ -32,15 +32,10 @@ def flag_misfit(
             gathered += [flag.about(lines.number) for flag in own] if galaxies[1:] else own
 
 
-def flag_line(
-    remarks: Remarks, lines: LineWindows, model: Model, assessment: Assessment, ew: Quantity
-) -> None:
-    """Flag what the spectra cannot show of a line and of its continuum."""
+def flag_line(remarks: Remarks, lines: LineWindows) -> None:
+    """Flag the lines whose shape the spectra cannot show."""
     width = SPEED_OF_LIGHT / lines.resolving_power
     add_remark(remarks, lines.is_coarse, "gas_unconstrained", width=width)
-    if model.continuum == "auto":
-        add_remark(remarks, assessment.is_subtracted, "continuum_subtracted.fitted")
-        add_remark(remarks, ew.constraint == LOWER_LIMIT, "no_continuum")
 
 
 def flag_igm(remarks: Remarks, lines: LineWindows, fitter: str, allows_igm: bool) -> None:

@@ -44,8 +44,8 @@ class Measuring(Method):
         lines, remarks = galaxies[0], remarks_on(galaxies)
         z_sys = self._systemic_redshifts(lines, job, remarks)
         balmer = [known.balmer for known in job.known_of(lines)]
-        table = MeasuredTable(galaxies, z_sys, self.part, remarks)
-        measured = table.measure(job.seeds_of(lines), balmer, self.config.continuum)
+        table = MeasuredTable(galaxies, z_sys, self.part, self.config.continuum, remarks)
+        measured = table.measure(job.seeds_of(lines), balmer)
         quantities = {name: quantity.thinned(job.kept) for name, quantity in measured.items()}
         outcomes = [
             Outcome(own, details=partial(table.details, row)) for row, own in enumerate(remarks)

@@ -134,7 +134,7 @@ def _to_publish(
     features, observation = dict(fits.values), None
     if model.geometry.needs_line:
         observation = observe_galaxies(fits.galaxies, remarks)
-        features["ew"] = rough_ew(observation, assessment.is_subtracted)[:, None]
+        features["ew"] = rough_ew(observation, model.continuum)[:, None]
     methods = [about.pop("calibrated_as", fitter) for about in fits.samples.diagnostics]
     on_z = [problem.on_z for problem in fits.problems]
     z_sys = systemic_redshift(lines, model, methods, features, assessment.peak, on_z, remarks)
@@ -143,12 +143,10 @@ def _to_publish(
     if observation is None:
         return rows
     count = chosen.shape[1]
-    seen = observed(
-        observation, z_sys, assessment.is_subtracted, max(count, OBSERVED_SAMPLES), remarks
-    )
+    seen = observed(observation, z_sys, model.continuum, max(count, OBSERVED_SAMPLES), remarks)
     balmer = [known.balmer for known in job.known_of(lines)]
     f_esc = escape_fraction(seen["flux"], seen["ew"], lines.z >= IGM_FROM_Z, balmer, remarks)
-    flags.flag_line(remarks, lines, model, assessment, seen["ew"])
+    flags.flag_line(remarks, lines)
     return rows | {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()}
 
 

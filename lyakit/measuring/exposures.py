@@ -7,7 +7,7 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.finding.windows import Galaxies, LineWindows
-from lyakit.measuring.observation import Observation, observe
+from lyakit.measuring.observation import Observation, observe, with_absorption
 from lyakit.measuring.ranges import Ranges
 from lyakit.measuring.shared_rows import in_cgs, stated_unit
 from lyakit.remarks import Remarks, remark
@@ -48,7 +48,7 @@ def observe_galaxies(
         elif exposure:
             remarks[0].append(remark("spectra.discordant", number=lines.number, sigmas=sigmas))
         observation = observation._replace(others=(*observation.others, lines))
-    return observation
+    return with_absorption(observation, ranges or Ranges())
 
 
 def _is_alike(lines: LineWindows, main: LineWindows) -> bool:

@@ -6,14 +6,13 @@ import numpy as np
 
 from lyakit._support.arrays import Array
 from lyakit._support.constants import FWHM_PER_SIGMA, SPEED_OF_LIGHT
+from lyakit.measuring.floor import UNEVEN
 from lyakit.measuring.peaks import Peaks, half_maximum
 from lyakit.measuring.profile import Profiles
 from lyakit.measuring.scatter import error_of_sum
 
 FAINTEST = 2.5
 """The range goes on while the flux exceeds so many times the noise in a box of the line's width."""
-UNEVEN = 0.1
-"""The flux must also exceed this share of the continuum, which is never quite flat."""
 CORE_SNR, CORE = (5.0, 15.0), (1.9, 2.6)
 """At each signal-to-noise, the range reaches at least so many times as far from the peak as its
 half maximum. A faint line's has been widened by smoothing, and its wings would only add noise."""
@@ -49,8 +48,8 @@ def line_range(profiles: Profiles, peaks: Peaks) -> Array:
     lines, pixels = profiles.lines, np.arange(profiles.excess.shape[1])
     box = np.maximum(2 * lines.half_width, 1)
     noise = np.sqrt(lines.noise.variance_gain(box[:, None])[:, 0] / box)
-    level = np.where(profiles.in_trough, 0, abs(profiles.continuum.level) / profiles.unit)
-    noise = np.hypot(noise, profiles.continuum.error / profiles.unit)
+    level = abs(profiles.floor.red) / profiles.unit
+    noise = np.hypot(noise, profiles.floor.red_error / profiles.unit)
     threshold = np.hypot(FAINTEST * noise, UNEVEN * level).astype(np.float32)[:, None]
     # In units of each pixel's noise, so that a sky residual cannot draw the range out.
     significance = profiles.excess * profiles.weights / np.maximum(profiles.error, 1)
@@ -121,7 +120,7 @@ def line_flux(
     P, (n, m): F = Σ w f Δλ × Σ P Δλ / Σ w P Δλ. With even noise that is the plain sum. `follows`
     marks the ranges that came from `line_range`.
     """
-    lines, continuum, unit = profiles.lines, profiles.continuum, profiles.unit
+    lines, floor, unit = profiles.lines, profiles.floor, profiles.unit
     widths = np.diff(np.clip(lines.edges, low[:, None], high[:, None])) * lines.inside
     weighted = widths * profiles.weights
     seen_share = np.einsum("nm,nm->n", weighted, shape) / np.einsum("nm,nm->n", widths, shape)
@@ -130,10 +129,11 @@ def line_flux(
     red_width = weighted.sum(axis=1) / seen_share - blue_width
     pixel_noise = error_of_sum(weighted * profiles.error, lines.noise)
     errors = (
-        unit * continuum.roughness * pixel_noise / seen_share,
-        red_width * continuum.error,
-        blue_width * continuum.blue_error,
+        unit * profiles.continuum.roughness * pixel_noise / seen_share,
+        red_width * floor.red_error,
+        blue_width * floor.blue_error,
         GUESSED * (1 - seen_share) * flux,
     )
     error = np.sqrt(np.sum(np.square(errors), axis=0)) * np.where(follows, FOLLOWING, 1)
-    return LineFlux(flux, error, per_continuum=red_width, low=low, high=high, filled=1 - seen_share)
+    per_continuum = np.where(floor.in_trough, 0, red_width)
+    return LineFlux(flux, error, per_continuum, low=low, high=high, filled=1 - seen_share)

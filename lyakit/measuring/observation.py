@@ -1,16 +1,19 @@
 """What fits and measurements both report of lines: continuum, flux and peaks."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lyakit._support.arrays import Array
+from lyakit._support.arrays import Array, pick
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
+from lyakit.finding.guesses import FAR_FROM_SYSTEMIC
 from lyakit.finding.windows import LineWindows
+from lyakit.measuring.absorption import SIGNIFICANT, Absorption, absorption_of
 from lyakit.measuring.continuum_level import continuum_level
 from lyakit.measuring.line_flux import LineFlux, assumed_line, line_flux, line_range, line_shape
-from lyakit.measuring.peaks import Peaks, peak_position, with_valleys
+from lyakit.measuring.peaks import OPAQUE_Z, Peaks, peak_position, with_valleys
 from lyakit.measuring.profile import Profiles, profiles_of
 from lyakit.measuring.ranges import Ranges
 from lyakit.model.forward import PEAK_OFFSET
@@ -18,6 +21,10 @@ from lyakit.spectra.pixels import velocity
 
 LEAST_SEEN = 0.25
 """Of a range that is set or forced, and of the line that it would hold."""
+CLEAR = 6.0
+"""The signal-to-noise that tells a line in a trough from a bump in its floor."""
+ON_WALL = 0.5
+"""A continuum that is under this share of that beyond a trough was measured on its walls."""
 
 
 class Observation(NamedTuple):
@@ -27,6 +34,7 @@ class Observation(NamedTuple):
         red, red_error: (n,) the observed Å of the red, or only, peak.
         z: (n,) the redshift that the rest frame refers to.
         shape: (n, m) that of each line, by which missing pixels are filled in.
+        absorption: the trough of each absorber, whose equivalent width is negative.
         exposures, others: the windows of a galaxy's other spectra that do, and do not, add to the
             flux, the continuum and the peak.
     """
@@ -38,6 +46,7 @@ class Observation(NamedTuple):
     red_error: Array
     z: Array
     shape: Array
+    absorption: Absorption | None = None
     exposures: tuple[LineWindows, ...] = ()
     others: tuple[LineWindows, ...] = ()
 
@@ -80,6 +89,36 @@ def observe(
         _check_covered(lines, span, shape, stretch, ranges)
     flux = line_flux(profiles, span[0], span[1], shape, ~is_faint & (ends is None))
     return Observation(profiles, peaks, flux, red, red_error, stretch - 1, shape)
+
+
+def with_absorption(seen: Observation, ranges: Ranges) -> Observation:
+    """`seen` with the troughs that outweigh their lines, and with the continuum beyond them."""
+    profiles, flux = seen.profiles, seen.flux
+    lines, near = profiles.lines, profiles.continuum
+    # A trough cannot be told from the IGM's own damping wing, nor from a blurred break.
+    is_possible = (lines.z_of_source < OPAQUE_Z) & ~lines.is_coarse
+    if ranges.line_range or not is_possible.any():
+        return seen
+    systemic = LYA * (1 + seen.z)
+    is_apart = lines.is_forced | (abs(velocity(seen.red, systemic)) > FAR_FROM_SYSTEMIC)
+    centre = np.where(is_apart, systemic, seen.red * (1 - PEAK_OFFSET / SPEED_OF_LIGHT))
+    trough = absorption_of(lines, centre, flux.low, flux.high)
+    # A clear line that rises above the continuum keeps its own equivalent width.
+    lowest = profiles.base + profiles.smooth - SIGNIFICANT * profiles.smooth_error
+    peak = profiles.unit * pick(lowest, seen.peaks.red)
+    is_emitter = (lines.snr > CLEAR) & (peak > trough.level)
+    is_absorber = is_possible & ~is_emitter & (trough.ew < 0)
+    is_beyond = is_absorber | is_possible & (near.level < ON_WALL * trough.level)
+    is_beyond &= ranges.continuum_range is None
+    continuum = near._replace(
+        level=np.where(is_beyond, trough.level, near.level),
+        error=np.where(is_beyond, trough.level_error, near.error),
+    )
+    return seen._replace(
+        profiles=replace(profiles, continuum=continuum),
+        flux=flux._replace(per_continuum=flux.per_continuum * ~is_beyond),
+        absorption=Absorption(*np.where(is_absorber, trough, np.nan)),
+    )
 
 
 def _check_covered(

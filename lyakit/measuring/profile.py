@@ -8,7 +8,9 @@ from scipy.ndimage import correlate1d
 from lyakit._support.arrays import Array, groups_of, median, pick
 from lyakit.finding.windows import LineWindows
 from lyakit.measuring.continuum_level import ORDINARY, ContinuumLevel
+from lyakit.measuring.floor import Floor, floor_of
 from lyakit.measuring.scatter import steady_weights
+from lyakit.model.forward import PEAK_OFFSET
 
 PEAK_SNR = 25.0
 """A line is smoothed until its peak has this signal-to-noise."""
@@ -18,11 +20,6 @@ is smoothed less."""
 LEAST_SIGMA, LEAST_SMOOTHING = 0.5, 0.03
 """Every line is smoothed by at least so many pixels, and this share of its half-width, because a
 bright line can be more jagged than its errors say."""
-DARK = 0.5
-"""A line lies in a trough if its surroundings have less than this share of the continuum."""
-TROUGH_REACH, IN_TROUGH = 1000.0, 650.0
-"""A trough's floor comes from so many km/s beyond the line's core. A narrow line in a trough lies
-within so many km/s of its peak."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +40,8 @@ class Profiles:
 
     lines: LineWindows
     continuum: ContinuumLevel
+    floor: Floor
     unit: Array
-    in_trough: Array
     absorbed: Array
     base: Array
     excess: Array
@@ -69,21 +66,17 @@ def profiles_of(
     `systemic` is the highest observed Å that line centre can have.
     """
     distance = abs(lines.velocity)
-    near = lines.inside & (distance <= continuum.line_end[:, None])
     unit = median(lines.error, lines.good)
     flux, error = ((x / unit[:, None]).astype(np.float32) for x in (lines.flux, lines.error))
     plain = steady_weights(error, ORDINARY)
-    red, blue = (x[:, None] / unit[:, None] for x in (continuum.level, continuum.blue))
+    floor = floor_of(lines, continuum, plain, onset + PEAK_OFFSET)
+    near = (lines.velocity >= floor.first[:, None]) & (lines.velocity <= floor.last[:, None])
+    red, blue = (x[:, None] / unit[:, None] for x in (floor.red, floor.blue))
     pixels_from_onset = (lines.velocity - np.reshape(onset, (-1, 1))) / lines.step[:, None]
     absorbed = np.clip(0.5 - pixels_from_onset, 0, 1)
     absorbed = (absorbed * continuum.is_red[:, None]).astype(np.float32)
     base = (red + (blue - red) * absorbed).astype(np.float32)
     gain = lines.noise.variance_gain(np.maximum(2 * lines.half_width, 1)[:, None])[:, 0]
-    in_trough, floor = _trough(lines, flux, plain, red[:, 0], gain)
-    base = np.where(in_trough[:, None], np.minimum(base, floor[:, None]), base)
-    # A trough's walls rise from its floor too.
-    reach_in_trough = np.maximum(IN_TROUGH, 2.5 * lines.half_width * lines.step)
-    near &= ~in_trough[:, None] | (distance <= reach_in_trough[:, None])
     excess = (flux - base) * lines.inside
 
     core = plain * (distance <= (np.maximum(lines.half_width / 2, 0.5) * lines.step)[:, None])
@@ -99,8 +92,8 @@ def profiles_of(
     return Profiles(
         lines=lines,
         continuum=continuum,
+        floor=floor,
         unit=unit,
-        in_trough=in_trough,
         absorbed=absorbed,
         base=base,
         excess=excess,
@@ -109,7 +102,7 @@ def profiles_of(
         sigma=sigma,
         smooth=smooth,
         smooth_error=smooth_error,
-        near=near,
+        near=near & lines.inside,
         is_redshifted=lines.wavelength > np.reshape(systemic, (-1, 1)),
     )
 
@@ -158,28 +151,3 @@ def _smoothing(lines: LineWindows, height: Array, at_peak: Array, gain: Array) -
 def _in_steps(sigma: Array) -> Array:
     """Round `sigma` to a power of 2^(1/3), so that many lines share a kernel."""
     return np.asarray(2 ** (np.rint(3 * np.log2(sigma)) / 3))
-
-
-def _trough(
-    lines: LineWindows, flux: Array, weights: Array, level: Array, gain: Array
-) -> tuple[Array, Array]:
-    """Whether each line rises from a floor that is darker than the continuum, and that floor."""
-
-    def mean(among: Array) -> tuple[Array, Array]:
-        """The mean flux of these pixels, and the most that noise could have taken from it."""
-        chosen = weights * among
-        count = np.maximum(chosen.sum(axis=1), 1e-6)
-        return np.einsum("nm,nm->n", chosen, flux) / count, 2.5 * np.sqrt(gain / count)
-
-    half_width = (np.maximum(lines.half_width, 1) * lines.step)[:, None]
-    beyond = abs(lines.velocity) - 2.5 * half_width
-    ring = (beyond > 0) & (beyond < TROUGH_REACH)
-    blue, blue_margin = mean(ring & (lines.velocity < 0))
-    red, red_margin = mean(ring & (lines.velocity > 0))
-    core, _ = mean(abs(lines.velocity) <= half_width)
-    floor = (blue + red) / 2
-    wall = np.maximum(blue + blue_margin, red + red_margin)
-    # In a shallower trough, a weak line would have no flux above the continuum.
-    is_sunk = (wall < level) & (core < 2 * level - floor)
-    is_dark = ~lines.is_forced & (level > 0) & ((wall < DARK * level) | is_sunk)
-    return is_dark, np.maximum(floor, 0).astype(np.float32)

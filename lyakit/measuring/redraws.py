@@ -54,7 +54,7 @@ def redraws_of(seen: Observation, seeds: Sequence[int]) -> Iterator[Redraws]:
             white = np.array([rng.standard_normal(shape, np.float32) for rng in generators])
             noise = _correlated(white[..., 1:], correlations[rows])
             noise *= pick(profiles.error[rows], pixels)[:, None]
-            level = profiles.continuum.error[rows] / profiles.unit[rows]
+            level = profiles.floor.red_error[rows] / profiles.unit[rows]
             noise += white[..., :1] * level[:, None, None].astype(np.float32)
             # Each draw and its opposite: half the cost, and no offset by chance.
             noise = np.concatenate([0 * noise[:, :1], noise, -noise], axis=1)

@@ -20,6 +20,8 @@ from lyakit.spectra.units import F_LAMBDA, looks_like_cgs
 
 DETECTED = 3.0
 """The signal-to-noise below which a continuum, or a forced flux, gives only a limit."""
+HIGHEST_EW = 1000.0
+"""Å. A line that would have more, over a continuum that is not detected, has lost its continuum."""
 FLUX_UNIT = "erg/s/cm2"
 PEAK_ERROR_ON_BREAK = 0.2
 """Of a resolution element. The IGM's break moves the peak of an unresolved line."""
@@ -28,29 +30,48 @@ NEAREST = 1e-3
 
 
 def observed(
-    seen: Observation, z_sys: Array, subtracted: Array, count: int, remarks: Remarks
+    seen: Observation, z_sys: Array, continuum: str, count: int, remarks: Remarks
 ) -> dict[str, Quantity]:
     """`flux`, `luminosity`, `ew` and `v_red`, with `count` samples; NaN where a line has none.
 
+    `ew` is a lower limit where no continuum is detected, and NaN where it was subtracted.
+
     Args:
         z_sys: (n, k) samples of each systemic redshift.
-        subtracted: (n,) the lines with no continuum left, which have no equivalent width.
+        continuum: what the user says of it: "auto", "present" or "subtracted".
     """
-    rows, level = _rows(seen, z_sys, subtracted, count), seen.profiles.continuum
+    rows, level = _rows(seen, z_sys, continuum, count), seen.profiles.continuum
     add_remark(remarks, level.in_tail, "cut_out")
     add_remark(remarks, level.is_absorbed, "continuum_absorbed")
     # A prism often shows the continuum that a grating cannot.
     for lines in seen.others:
         if rows["ew"].constraint[0] != MEASURED and not lines.is_forced[0]:
-            other = _rows(observe(lines), z_sys, np.zeros(1, bool), count)
+            other = _rows(observe(lines), z_sys, continuum, count)
             flux = other["flux"].at
             if other["ew"].constraint[0] == MEASURED and flux.p50[0] > DETECTED * flux.error[0]:
                 rows["ew"] = other["ew"]
                 remarks[0].append(remark("spectra.ew", number=lines.number))
+    constraint = rows["ew"].constraint
+    add_remark(remarks, (constraint == PRIOR) & (continuum == "auto"), "continuum_subtracted")
+    add_remark(remarks, constraint == LOWER_LIMIT, "no_continuum")
+    if seen.absorption:
+        add_remark(remarks, np.isfinite(seen.absorption.ew) & (constraint == MEASURED), "absorber")
     return rows
 
 
-def _rows(seen: Observation, z_sys: Array, subtracted: Array, count: int) -> dict[str, Quantity]:
+def _is_subtracted(seen: Observation, continuum: str) -> Array:
+    """(n,): whether the observer subtracted each line's continuum, for fits and measurements."""
+    level = seen.profiles.continuum
+    if continuum != "auto":
+        return np.full(len(seen.z), continuum == "subtracted")
+    snr = level.level / level.error
+    # The 95% limit of a continuum that must be positive.
+    highest = level.level - level.error * ndtri(SHARES[0] * ndtr(np.maximum(snr, -DETECTED)))
+    is_too_strong = seen.flux.flux > HIGHEST_EW * (1 + seen.profiles.lines.z) * highest
+    return np.asarray((snr < -DETECTED) | (snr < DETECTED) & is_too_strong)
+
+
+def _rows(seen: Observation, z_sys: Array, continuum: str, count: int) -> dict[str, Quantity]:
     lines, level = seen.profiles.lines, seen.profiles.continuum
     for row in np.flatnonzero(lines.is_coarse):  # Its continuum lies far from the line.
         check_slope(lines.origin, lines.surroundings.select(row), lines.z[row], False)
@@ -64,6 +85,10 @@ def _rows(seen: Observation, z_sys: Array, subtracted: Array, count: int) -> dic
     # A continuum is positive.
     normal[faint] = -ndtri(ndtr(snr[faint]) * ndtr(-normal[faint]))
     ew = flux / (np.maximum(snr + normal, 1e-6) * (level.error * (1 + z))[:, None])
+    if trough := seen.absorption:
+        net = gaussian_samples(trough.ew, trough.ew_error, count, 2)
+        ew = np.where(np.isnan(net), ew, net)
+    subtracted = _is_subtracted(seen, continuum)
     ew[subtracted] = np.nan
     is_limit = (snr[:, 0] < DETECTED) | level.in_tail
     # With neither a continuum nor a surely positive flux, any equivalent width is possible.
@@ -94,11 +119,11 @@ def flux_units(lines: LineWindows) -> tuple[str, str]:
     return (f"({density}) Angstrom", density) if density else ("", "")
 
 
-def rough_ew(seen: Observation, subtracted: Array) -> Array:
-    """About the median of `ew`, (n,), before the systemic redshift is known."""
+def rough_ew(seen: Observation, continuum: str) -> Array:
+    """About the median of the emission's `ew`, (n,), before the systemic redshift is known."""
     level, lines = seen.profiles.continuum, seen.profiles.lines
-    continuum = np.maximum(level.level, 0.7 * level.error)
-    return np.where(subtracted, np.nan, seen.flux.flux / continuum / (1 + lines.z))
+    ew = seen.flux.flux / np.maximum(level.level, 0.7 * level.error) / (1 + lines.z)
+    return np.where(_is_subtracted(seen, continuum), np.nan, ew)
 
 
 def gaussian_samples(value: Array, error: Array, count: int, stream: int) -> Array:

@@ -38,8 +38,6 @@ from lyakit.results.result import Details
 from lyakit.spectra.pixels import velocity
 
 SAMPLES = 2 * REDRAWS
-HIGHEST_EW = 1000.0
-"""Å. A line that would have more, over a continuum that is not detected, has lost its continuum."""
 MOST_FILLED = 0.3
 """The share of a line's flux that may be filled in without a flag."""
 REDSHIFTED = 0.2
@@ -55,7 +53,7 @@ class MeasuredTable:
     """
 
     def __init__(
-        self, galaxies: Galaxies, z_sys: Array, options: Measurer, remarks: Remarks
+        self, galaxies: Galaxies, z_sys: Array, options: Measurer, continuum: str, remarks: Remarks
     ) -> None:
         self._galaxies, self._lines = galaxies, galaxies[0]
         self._options, self._remarks = options, remarks
@@ -67,14 +65,12 @@ class MeasuredTable:
         self._seen = observe_galaxies(galaxies, remarks, z, options, reddest)
         self._z = np.where(self._is_known, z, self._seen.red / LYA - 1)
         self._z_sys = np.where(self._is_known[:, None], z_sys, self._z[:, None])
-        self._rows = observed(self._seen, self._z_sys, np.zeros(len(z), bool), SAMPLES, remarks)
+        self._rows = observed(self._seen, self._z_sys, continuum, SAMPLES, remarks)
 
-    def measure(
-        self, seeds: Sequence[int], balmer: Sequence[Balmer], continuum: str
-    ) -> dict[str, Quantity]:
+    def measure(self, seeds: Sequence[int], balmer: Sequence[Balmer]) -> dict[str, Quantity]:
         """Every row, even those that no line has, so that each batch has the same columns."""
         units = flux_units(self._lines)
-        self._add_continuum(continuum)
+        self._add_continuum()
         self._add_limits()
         if not self._lines.is_forced.all():
             self._add_peaks()
@@ -113,17 +109,12 @@ class MeasuredTable:
     def _median(self, name: str) -> Array:
         return self._rows[name].at.p50
 
-    def _add_continuum(self, continuum: str) -> None:
+    def _add_continuum(self) -> None:
         level, ew = self._seen.profiles.continuum, self._rows["ew"]
         self._add("continuum", gaussian_samples(level.level, level.error, SAMPLES, 2))
-        lowest, is_faint = ew.at.p05, ew.constraint == LOWER_LIMIT
-        is_gone = np.full(len(lowest), continuum == "subtracted")
-        if continuum == "auto":
-            is_gone = (level.level < -DETECTED * level.error) | is_faint & (lowest > HIGHEST_EW)
-            add_remark(self._remarks, is_gone, "continuum_subtracted.measured")
-        self._add("ew", ew.samples, ~is_faint & ~is_gone)
-        self._add("ew_lower_limit", lowest[:, None], is_faint & ~is_gone, LOWER_LIMIT)
-        add_remark(self._remarks, is_faint & ~is_gone, "no_continuum")
+        is_limit = ew.constraint == LOWER_LIMIT
+        self._add("ew", ew.samples, ~is_limit)
+        self._add("ew_lower_limit", ew.at.p05[:, None], is_limit, LOWER_LIMIT)
 
     def _add_limits(self) -> None:
         lines, flux = self._lines, self._seen.flux
@@ -221,7 +212,7 @@ class MeasuredTable:
             "chosen": bool(self._options.continuum_range),
         }
         add_remark(remarks, True, "ranges", low=low, high=high, **sides)
-        add_remark(remarks, profiles.in_trough, "trough")
+        add_remark(remarks, profiles.floor.in_trough, "trough")
         add_remark(remarks, flux.filled > MOST_FILLED, "flux_filled_in", filled=flux.filled)
         has_unit = in_cgs(self._lines)
         add_remark(remarks, ~has_unit, "luminosity.no_unit")

@@ -71,11 +71,8 @@ FLAGS: dict[str, str | Callable[..., str]] = {
     "may be too low, and the equivalent width is a lower limit. Give a longer spectrum.",
     "continuum_absorbed": "Too little lies to the red of the line, so the continuum is from its "
     "blue side, which the IGM has dimmed. The equivalent width may be too high.",
-    "continuum_subtracted.measured": "The continuum seems to have been subtracted, so there is no "
-    "equivalent width.",
-    "continuum_subtracted.fitted": "The continuum seems to have been subtracted, and was fitted as "
-    "such. There is then no observed equivalent width, and ew_in rests on the absorption around "
-    "the line alone.",
+    "continuum_subtracted": "The continuum seems to have been subtracted, so there is no observed "
+    "equivalent width. A fit's ew_in then rests on the absorption around the line alone.",
     "no_continuum": "No continuum is detected, so any equivalent width is a lower limit. If it was "
     "subtracted, say so with continuum=subtracted.",
     "no_continuum.dark": "The spectrum shows neither a continuum nor a line around Lyα at "

@@ -81,6 +81,8 @@ NOTES: dict[str, str | Callable[..., str]] = {
     # What is measured.
     "ranges": _ranges,
     "trough": "The line lies in an absorption trough, and its flux is what rises from the floor.",
+    "absorber": "Lyα is in absorption, so ew is negative: it is that of the whole trough, with any "
+    "emission in it. The flux and the limits are of the emission alone.",
     "cgs": "By its size, the flux is taken to be in erg / (s cm2 Angstrom).",
     "luminosity.no_unit": "A luminosity needs a physical flux unit (--flux-unit).",
     "luminosity.near": "There is no luminosity: a redshift under {z} gives no distance.",
