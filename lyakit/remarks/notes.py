@@ -6,7 +6,7 @@ from math import hypot
 
 def _noise(scale: float, sky: float, correlation: float, measured: bool, estimated: bool) -> str:
     errors = "the estimated errors" if estimated else "the stated errors"
-    findings = [f"is {scale:.2f} times {errors}"] if scale != 1 else []
+    findings = [f"is {scale:.{2 if scale > 0.1 else 4}f} times {errors}"] if scale != 1 else []
     if correlation:
         findings.append(f"has a correlation of {correlation:.2f} between neighbouring pixels")
     if sky:

@@ -5,14 +5,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtr
 
 from lyakit._support.arrays import Array, median, pick
-from lyakit._support.constants import FWHM_PER_SIGMA, LYA
+from lyakit._support.constants import FWHM_PER_SIGMA, LYA, SPEED_OF_LIGHT
 from lyakit.spectra.grids import Gridded
+from lyakit.spectra.noise import rough_scale
 
 AIRGLOW = {"geocoronal Lyα": (LYA, LYA, 3.0), "geocoronal O I": (1302.168, 1306.029, 1.0)}
 """First and last line of each group, and the widest margin that it needs, in vacuum Å."""
 APERTURE = 25
 """A filled aperture is at most this many times as wide as the line-spread function."""
 SPIKE_SIGMA = 6.0
+SHARPEST, NARROWEST = 2.0, 130.0
+"""A compact source is up to so many times sharper than one that fills the slit, but a galaxy's line
+has a FWHM of its own of at least so many km/s."""
 _AROUND = np.arange(-8, 9)
 
 
@@ -39,7 +43,7 @@ def shows_airglow(spectra: Gridded) -> Array:
     middle, trough, continuum = (
         median(spectra.flux, pixels & good) for pixels in (centre, beside, distance > 20)
     )
-    noise = median(spectra.error, good)
+    noise = median(spectra.error, good) * rough_scale(spectra.flux, spectra.error)
     in_trough = (continuum > 2 * noise) & (trough < continuum / 2) & (middle > 5 * continuum)
     return np.asarray(blanked | in_trough)
 
@@ -53,13 +57,14 @@ def borders_airglow(peaks: Array, reach: Array, covered: Array) -> Array:
 def spikes(spectra: Gridded) -> tuple[Array, Array]:
     """Pixels that no line can explain, and any that stand out alone; each (n, m).
 
-    The first, single or in pairs, are sharper than the line-spread function allows. Where that is
-    not known it is taken as one pixel.
+    The first, single or in pairs, are sharper than the line-spread function allows, even for a
+    compact source. Where that is not known it is taken as one pixel.
     """
     impossible, alone = np.zeros((2, spectra.flux.size), bool)
     shape = spectra.flux.shape
     good = np.flatnonzero(spectra.error < np.inf)
-    flux, error = spectra.flux.take(good), spectra.error.take(good)
+    error = spectra.error * rough_scale(spectra.flux, spectra.error)[:, None]
+    flux, error = spectra.flux.take(good), error.take(good)
     jumps = np.flatnonzero(abs(np.diff(flux)) > SPIKE_SIGMA * np.minimum(error[1:], error[:-1]))
     if jumps.size:
         suspects = np.union1d(jumps, jumps + 1)
@@ -70,16 +75,31 @@ def spikes(spectra: Gridded) -> tuple[Array, Array]:
         around = np.maximum(last - abs(last - around), first)
         inner = np.minimum(columns, shape[1] - 2)
         step = spectra.wavelength[rows, inner + 1] - spectra.wavelength[rows, inner]
-        pixel = FWHM_PER_SIGMA * np.nan_to_num(step / (spectra.fwhm[rows, columns] + 1e-9), nan=1)
-        lone, single, pair = _too_sharp(flux[around], error[around], np.minimum(pixel, 10))
+        fwhm = spectra.fwhm[rows, columns] + 1e-9
+        own = spectra.wavelength[rows, columns] * NARROWEST / SPEED_OF_LIGHT
+        widths = np.array([fwhm, np.hypot(fwhm / SHARPEST, own)])
+        pixel, compact = np.minimum(FWHM_PER_SIGMA * np.nan_to_num(step / widths, nan=1), 10)
+        # Half of what an unresolved line spills, or all that a compact source's does.
+        spills = np.minimum(_spills(pixel) / 2, _spills(compact))
+        lone, single, pair = _too_sharp(flux[around], error[around], *spills)
         alone[good[suspects[lone]]] = True
         impossible[good[np.append(suspects[single | pair], around[pair, 9])]] = True
     return impossible.reshape(shape), alone.reshape(shape)
 
 
-def _too_sharp(flux: Array, error: Array, pixel: Array) -> tuple[Array, Array, Array]:
-    """Of the middle one of 17 pixels that are each `pixel` σ of the line-spread function wide:
-    whether it stands alone, is impossibly sharp, or starts a pair that is."""
+def _spills(pixel: Array) -> Array:
+    """The height of each neighbour of a Gaussian line that is centred on one pixel, and on a pair,
+    over theirs: (2, n), for pixels that are `pixel` σ wide."""
+    single = (ndtr(1.5 * pixel) - ndtr(pixel / 2)) / (2 * ndtr(pixel / 2) - 1)
+    paired = (ndtr(2 * pixel) - ndtr(pixel)) / (ndtr(pixel) - 0.5)
+    return np.array([single, paired])
+
+
+def _too_sharp(
+    flux: Array, error: Array, single: Array, paired: Array
+) -> tuple[Array, Array, Array]:
+    """Of the middle one of 17 pixels: whether it stands alone, spills less than the share `single`
+    into its neighbours, or starts a pair that spills less than `paired`."""
     # Errors from photon counts are too small in pixels that noise pulled down, and a bright line
     # can be more jagged than its errors say.
     least = np.maximum(median(error), median(abs(np.diff(flux, 2))) * 1.4826 / np.sqrt(6))
@@ -94,9 +114,6 @@ def _too_sharp(flux: Array, error: Array, pixel: Array) -> tuple[Array, Array, A
         shortfall = spill * ((first + last) / 2 - floor) - ((left + right) / 2 - floor)
         return np.asarray(is_high & (shortfall > 2 * noise))
 
-    # Half the share that an unresolved line leaves in each neighbouring pixel.
-    single = (ndtr(1.5 * pixel) - ndtr(pixel / 2)) / (2 * ndtr(pixel / 2) - 1) / 2
-    paired = (ndtr(2 * pixel) - ndtr(pixel)) / (ndtr(pixel) - 0.5) / 2
     return (
         sharper_than(0.15, 1, flux) | sharper_than(0.15, 1, -flux),
         sharper_than(single, 1, flux) | sharper_than(single, 1, -flux),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from lyakit._support.arrays import Array, median, widened
+from lyakit._support.arrays import Array, median, quantiles, widened
 from lyakit.spectra.continuum import WIDE_CELL, WIDE_CELLS, cell_size, side_levels
 
 FEWEST = 24
@@ -29,7 +29,12 @@ WEAKEST, STRONGEST = 0.1, 0.9
 TOLERANCE = 2.0
 """A ratio of variances from N pixels may be low by a factor of exp(TOLERANCE / √N)."""
 SMOOTHEST = 0.15
-"""A spectrum that scatters by less than this share of its errors is a model, not data."""
+"""A model scatters by less than this share of its errors, which are then taken as they are."""
+OVERSTATED, APART = 0.4, 3
+"""Errors are far too large if pixels that lie APART scatter by less than this share of them."""
+JAGGED, ROUNDING = 0.25, 1e-4
+"""Unlike a model, noise turns the flux up or down at over the share JAGGED of the pixels, and
+exceeds the share ROUNDING of the highest flux."""
 LAGS = np.arange(1, 65)
 _RHO = np.linspace(0, 1, 51)
 _CURVATURE_RATIO = (1 + _RHO) * (3 - _RHO**2) / (3 - _RHO)
@@ -85,19 +90,42 @@ def measure_noise(
         step: the km/s that a pixel spans, roughly.
         strongest: the most that the correlation can be.
     """
-    good = error < np.inf
+    good, rough = error < np.inf, rough_scale(flux, error)
+    error = error * rough[:, None]
     scaled = (flux - continuum) / error
     excess = _excess_of(error, good, step)
     off_sky = good & (excess < ON_SKY)
     few = off_sky.sum(axis=1, keepdims=True) < 2 * FEWEST
     quiet = _quiet(scaled, off_sky | good & few)
     is_bright = (continuum / error).sum(axis=1) > BRIGHT * good.sum(axis=1)
-    noise = _size_and_correlation(scaled, quiet, strongest, is_bright)
+    noise = _size_and_correlation(scaled, quiet, strongest, is_bright, rough == 1)
+    scale = noise.scale[:, None]
+    noise = noise._replace(scale=noise.scale * rough)
     if not excess.any():
         return noise, np.broadcast_to(noise.scale[:, None], error.shape)
-    below = np.maximum(scaled, flux / error) / noise.scale[:, None]
+    below = np.maximum(scaled, flux / error) / scale
     sky = noise.scale * _sky_factor(below, excess)
     return noise._replace(sky=sky), np.hypot(noise.scale[:, None], sky[:, None] * excess)
+
+
+def rough_scale(flux: Array, error: Array) -> Array:
+    """For (n, m) spectra, about the factor on errors that are far too large; 1 for the others, and
+    for models with no noise. Thresholds in units of the errors mean nothing without it."""
+    scale, good = np.ones(len(flux)), error < np.inf
+    before, middle, after = np.s_[:, : -2 * APART], np.s_[:, APART:-APART], np.s_[:, 2 * APART :]
+    usable = good[before] & good[middle] & good[after]
+    # For Gaussian noise, the median of this is the standard deviation.
+    bend = abs(flux[before] + flux[after] - 2 * flux[middle]) * (1.4826 / np.sqrt(6))
+    count, small = usable.sum(axis=1), (usable & (bend < OVERSTATED * error[middle])).sum(axis=1)
+    rows = np.flatnonzero((count >= FEWEST) & (2 * small > count))
+    if rows.size:
+        flux, good, bend, usable = flux[rows], good[rows], bend[rows], usable[rows]
+        turns = (abs(np.diff(np.sign(np.diff(flux)))) == 2) & good[:, 1:-1]
+        highest = abs(flux).max(axis=1, where=good, initial=0)
+        is_noisy = turns.sum(axis=1) > JAGGED * good.sum(axis=1)
+        is_noisy &= quantiles(bend, [0.25], usable)[:, 0] > ROUNDING * highest
+        scale[rows] = np.where(is_noisy, median(bend / error[rows][middle], usable), 1)
+    return scale
 
 
 def _excess_of(error: Array, good: Array, step: float) -> Array:
@@ -126,10 +154,11 @@ def _quiet(scaled: Array, usable: Array) -> Array:
 
 
 def _size_and_correlation(
-    scaled: Array, quiet: Array, strongest: Array | float, is_bright: Array
+    scaled: Array, quiet: Array, strongest: Array | float, is_bright: Array, is_stated: Array
 ) -> Noise:
     """The scale and the correlation of the noise. They come from the variance, and from differences
-    between pixels, which a galaxy's own features hardly touch."""
+    between pixels, which a galaxy's own features hardly touch. Where the unit of `scaled`
+    `is_stated`, and not rough, it is kept if the scatter agrees with it."""
 
     def mean_square(values: Array, among: Array) -> Array:
         kept = values * among
@@ -165,13 +194,13 @@ def _size_and_correlation(
     smoothing = np.interp(bends[1] / finest, _FINEST_RATIO, _RHO[:-2])
     has_features = is_bright & (bends[2] > STEEPER * bends[1]) & (smoothing < rho - 0.15)
     rho = rho * ~has_features
-    variance = np.where(has_features, np.maximum(finest, 1), variance)
+    variance = np.where(has_features, np.maximum(finest, is_stated), variance)
     # If the noise is smooth as well, it is taken to be no smoother than resampling makes it.
     variance = np.where(is_bright, np.minimum(variance, bends[1] / SMOOTHEST_BEND), variance)
 
     measured = (count >= FEWEST) & (variance > SMOOTHEST**2)
     agrees = abs(np.log(variance)) < SIGNIFICANT * spread * np.sqrt(3 / (1 - rho**2))
-    variance = np.where(agrees | ~measured, 1, variance)
+    variance = np.where(agrees & is_stated | ~measured, 1, variance)
     rho = np.where(rho > 0, np.minimum(1 - halves[1] / variance, STRONGEST), 0)
     rho = np.where(measured & (rho > WEAKEST), rho, 0)
     first = np.maximum(rho, 0.01)
