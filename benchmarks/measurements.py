@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from scipy.special import voigt_profile
 
 import lyakit
 from benchmarks import sky_mocks
@@ -100,6 +101,78 @@ def distant(report):
         at_most=0.15,
     )
     report("  median ratio", np.median(ratios))
+    # The table has no negative values. Its weakest lines should not be taken for absorbers.
+    weak = [row for row in rows if 0 < (row["ew_lya"] or 0) <= 10]
+    widths, theirs = np.transpose([(of_row(row)["ew"], row["ew_lya"]) for row in weak])
+    report(f"  the same for {len(weak)} under 10 Å, in Å", np.median(abs(widths - theirs)), None, 1)
+    report("  those that are below -5 Å", np.sum(widths < -5), at_most=3)
+
+
+def summed_absorption(rest, flux):
+    """Rest Å: the pixels' sum against their mean from 1225 to 1255 Å, over the whole trough."""
+    level = flux[(rest > 1225) & (rest < 1255)].mean()
+    inside = abs(rest - lyakit.LYA) < 22
+    return np.trapezoid(flux[inside] / level - 1, rest[inside])
+
+
+def classy_ratios():
+    """`ew` over the plain sum, for the absorbers whose cores are clear of the Milky Way's."""
+    ratios = []
+    for row in read_rows("classy/catalogue.csv"):
+        if row["z_true"] > 0.01 and not row["emitter"]:
+            wavelength, flux, error = np.loadtxt(row["file"], usecols=(0, 1, 2)).T
+            kept = (error > 0) & (abs(wavelength - lyakit.LYA) > 4)
+            plain = summed_absorption(wavelength[kept] / (1 + row["z_true"]), flux[kept])
+            ratios.append(of_row(row)["ew"] / plain)
+    return np.array(ratios)
+
+
+def vandels_stack():
+    """The stack of the non-emitters that have a systemic redshift."""
+    rows = [row for row in read_rows("vandels/catalogue.csv") if row["z_true"]]
+    rows = [row for row in rows if not row["emitter"]]
+    spectra = [lyakit.read_spectrum(row["file"], resolution=row["resolution"]) for row in rows]
+    z = [row["z_true"] for row in rows]
+    return lyakit.stack_spectra(spectra, z, normalise="continuum", seed=1)
+
+
+def damped(count, z, log_nh, snr, seed=1):
+    """Voigt troughs on a flat continuum, which a forest dims beyond z = 2; and their `ew`."""
+    rest, rng = np.arange(1160, 1275, 0.5), np.random.default_rng(seed)
+    # Lyα's cross-section in cm² Å, and its natural half-width in Å.
+    flux = np.exp(-(10**log_nh) * 5.45e-15 * voigt_profile(rest - lyakit.LYA, 0.1, 2.46e-5))
+    level = flux[(rest > 1225) & (rest < 1255)].mean()
+    forest = np.clip(rng.normal(0.6, 0.2, (count, rest.size)), 0, 1)
+    seen = rng.normal(flux * np.where((rest < lyakit.LYA) & (z > 2), forest, 1), 1 / snr)
+    spectra = [lyakit.make_spectrum(rest * (1 + z), one, 1 / snr, resolution=1200) for one in seen]
+    return spectra, np.trapezoid(np.minimum(flux / level - 1, 0), rest)
+
+
+def absorber_intervals(spectra, z):
+    """The 16th, 50th and 84th percentiles of `ew`, (3, n)."""
+    table = table_of(spectra, z=z)
+    return np.array([table[f"ew_p{p}"] for p in (16, 50, 84)])
+
+
+def absorbers(report):
+    ratios = classy_ratios()
+    label = f"CLASSY: median difference of ew from a plain sum, {len(ratios)} absorbers"
+    report(label, np.median(abs(ratios - 1)), at_most=0.2)
+    (eye,) = (row for row in read_rows("muse_mage/catalogue.csv") if row["name"] == "CosmicEye")
+    report("The Cosmic Eye's ew, Å", of_row(eye)["ew"], at_most=-15)
+    ew = lyakit.measure(vandels_stack(), 0, seed=1).samples["ew"]
+    report("The ew of a stack of VANDELS non-emitters, Å", float(ew.median()), at_most=-5)
+    for z in (0.3, 3.5):
+        for log_nh, snr in ((20.3, 2), (20.3, 10), (21.3, 2), (21.3, 10)):
+            spectra, truth = damped(200, z, log_nh, snr)
+            low, middle, high = absorber_intervals(spectra, z)
+            label = f"Troughs at z = {z}, log N = {log_nh}, S/N {snr}: median ew over the truth"
+            report(label, np.nanmedian(middle) / truth)
+            report("  68% intervals that hold it", np.mean((low < truth) & (truth < high)))
+        for snr in (2, 10):
+            low, _, high = absorber_intervals(damped(400, z, 0, snr)[0], z)
+            label = f"Blank continua at z = {z}, S/N {snr}: 68% intervals that hold zero"
+            report(label, np.mean((low < 0) & (high > 0)), at_least=0.55)
 
 
 def covers_the_line(row):
@@ -151,12 +224,10 @@ def recipes(report):
                 report("  68% intervals that hold z_true", np.mean((low < 0) & (high > 0)))
 
 
-def table_of(spectra):
+def table_of(spectra, **options):
     with tempfile.TemporaryDirectory() as folder:
-        done = lyakit.batch(
-            spectra, folder, method="measure", z_error=0, workers=1, seed=1, progress=False
-        )
-        return done.to_table()
+        options |= {"method": "measure", "z_error": 0, "workers": 1, "seed": 1, "progress": False}
+        return lyakit.batch(spectra, folder, **options).to_table()
 
 
 def coverage(mocks):
@@ -204,7 +275,7 @@ def speed(report, count=3000):
 
 def main():
     with Report() as report:
-        for part in (on_mocks, speed, nearby, distant, blank_sky, recipes):
+        for part in (on_mocks, speed, nearby, distant, absorbers, blank_sky, recipes):
             part(report)
 
 

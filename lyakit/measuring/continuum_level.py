@@ -45,6 +45,7 @@ class ContinuumLevel(NamedTuple):
         line_end: km/s from the peak within which the line is taken to lie.
         in_tail: whether the spectrum is so short that the line's own tail gave the `level`.
         is_absorbed: whether, for want of a red side, pixels that the IGM has dimmed gave it.
+        is_fitted: whether the `level` comes from a fit to a trough, and not from the pixels' mean.
     """
 
     level: Array
@@ -57,6 +58,7 @@ class ContinuumLevel(NamedTuple):
     line_end: Array
     in_tail: Array
     is_absorbed: Array
+    is_fitted: Array
 
 
 class _Mean(NamedTuple):
@@ -130,6 +132,7 @@ def continuum_level(
         line_end=end,
         in_tail=(end < np.maximum(TAIL, extent)) & ~lines.is_forced & (chosen is None),
         is_absorbed=is_behind_igm & ~is_red & (used & (speed < 0)).any(axis=1),
+        is_fitted=np.zeros(len(lines), bool),
     )
 
 

@@ -10,7 +10,7 @@ from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit.finding.guesses import FAR_FROM_SYSTEMIC
 from lyakit.finding.windows import LineWindows
-from lyakit.measuring.absorption import SIGNIFICANT, Absorption, absorption_of
+from lyakit.measuring.absorption import CONTINUUM, SIGNIFICANT, Absorption, absorption_of
 from lyakit.measuring.continuum_level import continuum_level
 from lyakit.measuring.line_flux import LineFlux, assumed_line, line_flux, line_range, line_shape
 from lyakit.measuring.peaks import OPAQUE_Z, Peaks, peak_position, with_valleys
@@ -110,9 +110,16 @@ def with_absorption(seen: Observation, ranges: Ranges) -> Observation:
     is_absorber = is_possible & ~is_emitter & (trough.ew < 0)
     is_beyond = is_absorber | is_possible & (near.level < ON_WALL * trough.level)
     is_beyond &= ranges.continuum_range is None
+    used, rows = near.used.copy(), np.flatnonzero(is_beyond)
+    around = lines.surroundings.select(rows)
+    rest = LYA * around.wavelength / centre[rows, None]
+    used[rows] = (rest > CONTINUUM[0]) & (around.error < np.inf) & (rest < CONTINUUM[1])
+    used[rows] |= near.used[rows] & ~used[rows].any(axis=1, keepdims=True)
     continuum = near._replace(
         level=np.where(is_beyond, trough.level, near.level),
         error=np.where(is_beyond, trough.level_error, near.error),
+        used=used,
+        is_fitted=is_beyond,
     )
     return seen._replace(
         profiles=replace(profiles, continuum=continuum),

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
+from lyakit._support.constants import LYA
 from lyakit.finding.windows import LineWindows
 from lyakit.measuring.observation import Observation
 from lyakit.measuring.quantities import OFFSETS
 from lyakit.measuring.skewed import best_curve
+from lyakit.spectra.pixels import velocity
 from lyakit.spectra.units import VACUUM_ANGSTROM
 
 
@@ -24,14 +26,20 @@ def marked_pixels(
     profiles, lines, level = seen.profiles, seen.profiles.lines, seen.profiles.continuum
     (wavelength, flux, error), inside = (x[row] for x in lines.surroundings), lines.inside[row]
     window, used = lines.wavelength[row, inside], wavelength[level.used[row]]
-    kept = (wavelength >= min(window[0], used[0])) & (wavelength <= max(window[-1], used[-1]))
+    # A trough reaches as far to the blue as to the red.
+    first = 2 * LYA * (1 + z) - used[-1] if level.is_fitted[row] else used[0]
+    kept = (wavelength >= min(window[0], first)) & (wavelength <= max(window[-1], used[-1]))
     kept &= error < np.inf
     at = wavelength[kept]
     base, smooth = (profiles.unit[row] * x[row, inside] for x in (profiles.base, profiles.smooth))
+    floor, speed = profiles.floor, velocity(at, LYA * (1 + lines.z[row]))
+    blue = level.blue[row] if level.is_red[row] else level.level[row]
+    beside = np.where(speed < 0, blue, level.level[row])
+    is_under = (speed >= floor.first[row]) & (speed <= floor.last[row])
     columns = {
         "flux": flux[kept],
         "error": error[kept],
-        "base": np.interp(at, window, base, level.blue[row], level.level[row]),
+        "base": np.where(is_under, np.interp(at, window, base), beside),
         "smoothed": np.interp(at, window, base + smooth, np.nan, np.nan),
     }
     if "skew_flux" in medians:

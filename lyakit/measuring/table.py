@@ -209,6 +209,7 @@ class MeasuredTable:
         low, high = flux.low / (1 + self._z), flux.high / (1 + self._z)
         sides = {
             "red_side": profiles.continuum.is_red,
+            "fitted": profiles.continuum.is_fitted,
             "chosen": bool(self._options.continuum_range),
         }
         add_remark(remarks, True, "ranges", low=low, high=high, **sides)

@@ -30,8 +30,9 @@ def _window(low: float, high: float, on_lines: int, on_others: int) -> str:
     return f"{', '.join(parts)}."
 
 
-def _ranges(low: float, high: float, red_side: bool, chosen: bool) -> str:
+def _ranges(low: float, high: float, red_side: bool, fitted: bool, chosen: bool) -> str:
     sides = "its red side, past the IGM" if red_side else "both its sides"
+    sides = "a fit to the trough, from 1225 to 1255 Å" if fitted else sides
     return (
         f"The line runs from {low:.1f} to {high:.1f} Å in the rest frame; the continuum is from "
         f"{'your continuum_range' if chosen else sides}."
