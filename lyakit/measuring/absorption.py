@@ -65,11 +65,11 @@ def absorption_of(lines: LineWindows, centre: Array, low: Array, high: Array) ->
     # The line's range may hold more light than a trough leaves there, but not less.
     in_line &= weight > 0
     emitted = (flux * in_line).sum(axis=1, keepdims=True)
-    variance = (in_line / np.maximum(weight, 1e-12)).sum(axis=1, keepdims=True) * red.roughness
-    for fit, side in ((blue, ~_IS_RED), (red, _IS_RED)):
-        cells = (in_line & side) @ _TROUGHS
-        emitted = emitted - cells * fit.level
-        variance = variance + cells**2 * fit.variance
+    variance = np.zeros(emitted.shape)
+    for fit, cells in ((blue, in_line & ~_IS_RED), (red, in_line & _IS_RED)):
+        left, noise = cells @ _TROUGHS, (cells / np.maximum(weight, 1e-12)).sum(axis=1)
+        emitted = emitted - left * fit.level
+        variance = variance + noise[:, None] * fit.roughness + left**2 * fit.variance
     chi2 = blue.chi2 + red.chi2 + np.minimum(emitted, 0) ** 2 / (variance + 1e-12)
     least = chi2.min(axis=1, keepdims=True)
     chance = np.exp((least - chi2) / 2)

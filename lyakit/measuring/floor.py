@@ -8,8 +8,9 @@ from lyakit._support.arrays import Array, pick, running_total
 from lyakit.finding.windows import LineWindows
 from lyakit.measuring.continuum_level import ContinuumLevel
 
-BOX, BOXES = 300.0, 5
-"""The floor is sought in so many boxes of so many km/s on each side, which overlap by half."""
+BOX, BOXES = 450.0, 4
+"""The floor is sought in so many boxes of so many km/s on each side, which overlap by half.
+A box is wider than an absorption line."""
 BLUE_START, RED_START = 650.0, 300.0
 """The km/s from the peak at which the boxes begin. A blue peak may lie closer in."""
 UNEVEN = 0.1
@@ -67,8 +68,10 @@ def floor_of(
     # evidence of both, and each side keeps its own level.
     is_red = continuum.is_red
     highest = (1 - UNEVEN) * level
-    in_trough = (level > 0) & ~lines.is_coarse & (blue.level + DARKER * blue.error < highest)
-    in_trough &= red.level + DARKER * np.sqrt(1 + is_red) * red.error < highest
+    in_trough = (level > 0) & ~lines.is_coarse
+    in_trough &= blue.level + DARKER * np.where(is_red, 0, blue.error) < highest
+    in_trough &= red.level + DARKER * np.where(is_red, np.sqrt(2), 1) * red.error < highest
+    blue, red = (side._replace(level=np.maximum(side.level, 0)) for side in (blue, red))
     # The floor under the line lies somewhere between those on its two sides.
     between = (blue.level + red.level) / 2
     error = np.hypot(np.hypot(blue.error, red.error) / 2, (blue.level - red.level) / np.sqrt(12))
@@ -111,5 +114,7 @@ def _darkest(
     level = np.where(is_dark.any(axis=1), mean.sum(axis=1, where=is_dark) / number, continuum.level)
     independent = (number + 1) / 2
     error = error.sum(axis=1, where=is_dark) / number / np.sqrt(independent)
+    # With no line to show where Lyα is, a dip may be no more than the spectrum's roughness.
+    error *= np.where(lines.is_forced, continuum.roughness, 1)
     last = BOXES - 1 - is_dark[:, ::-1].argmax(axis=1)
-    return _Side(np.maximum(level, 0), error, pick(speed, last))
+    return _Side(level, error, pick(speed, last))

@@ -120,6 +120,76 @@ def test_a_line_in_a_trough_is_measured_from_its_floor():
     assert (found["flux"], found["continuum"]) == pytest.approx((1, 1), rel=0.05)
 
 
+def test_a_double_line_in_a_real_trough_agrees_with_the_database(reference_data):
+    rows = {row["name"]: row for row in read_rows("lasd/catalogue.csv")}
+    theirs = {row["name"]: row for row in read_rows("lasd/lasd_measurements.csv")}
+    for name in ("SDSSJ1457+2232", "SDSSJ1416+1223", "SDSSJ1414+0540", "LARS03", "LARS04"):
+        assert measurements.of_row(rows[name])["ew"] == pytest.approx(theirs[name]["EW"], rel=0.3)
+    # The database's equivalent width has a lower continuum, but its luminosity is like ours.
+    luminosity = measurements.of_row(rows["SDSSJ1457+2232"])["luminosity"]
+    assert luminosity == pytest.approx(theirs["SDSSJ1457+2232"]["L_tot"], rel=0.2)
+
+
+def test_the_walls_of_a_deep_trough_are_not_the_continuum():
+    spectrum = gaussian(0.1, 11, continuum=lambda v: np.exp(-((2500 / (v + 1)) ** 2)), noise=0.02)
+    level = np.exp(-((2500 / np.linspace(2300, 9700)) ** 2)).mean()  # From 1225 to 1255 Å.
+    assert medians(spectrum, 0.1)["ew"] == pytest.approx(10 / level, rel=0.1)
+
+
+@pytest.mark.parametrize("z", [0.3, 3.5])
+@pytest.mark.parametrize("log_nh", [20.3, 21.3])
+def test_an_absorber_has_a_negative_width_and_a_limit_on_its_emission(z, log_nh):
+    (spectrum,), truth = measurements.damped(1, z, log_nh, snr=10)
+    found = lyakit.measure(spectrum, z, seed=1)
+    assert found.samples["ew"].median() == pytest.approx(truth, rel=0.1)
+    assert found.samples["flux"].median() < found.samples["flux_limit"].median()
+    assert 0 < found.samples["ew_limit"].median() < 2
+    assert "not_detected" in found.flags
+
+
+@pytest.mark.parametrize("z", [0.3, 3.5])
+def test_a_blank_continuum_is_no_absorber(z):
+    low, middle, high = measurements.absorber_intervals(measurements.damped(100, z, 0, 5)[0], z)
+    assert np.mean((low < 0) & (high > 0)) > 0.55
+    assert np.mean(middle < -3) <= 0.02
+
+
+def test_real_absorbers_agree_with_the_sum_of_their_pixels(reference_data):
+    assert np.median(abs(measurements.classy_ratios() - 1)) < 0.2
+    eye = lyakit.read_spectrum(reference_data / "muse_mage/spectra/CosmicEye.txt")
+    for spectrum, z in ((eye.dropna("wavelength"), 3.07483), (measurements.vandels_stack(), 0)):
+        rest, flux = spectrum["wavelength"].values / (1 + z), spectrum["flux"].values
+        ew = lyakit.measure(spectrum, z, seed=1).samples["ew"]
+        # The sum includes what the forest takes from the blue side, and `ew` does not.
+        assert 0.5 < ew.median() / measurements.summed_absorption(rest, flux) < 1
+        assert ew.quantile(0.84) < 0
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("z5_GND_3052", {"continuum_subtracted"}),
+        ("z5_GND_37006", {"continuum_subtracted"}),
+        ("z5_GND_17752", {"no_continuum"}),
+        ("z5_GNW_29609", set()),
+    ],
+)
+def test_a_fit_and_a_measurement_agree_on_the_continuum(reference_data, name, flags):
+    (row,) = (row for row in read_rows("binospec/catalogue.csv") if row["name"] == name)
+    spectrum = lyakit.read_spectrum(row["file"], resolution=row["resolution"])
+    for run in (lyakit.measure, lyakit.fit):
+        found = run(spectrum, row["z"], seed=1)
+        assert {"continuum_subtracted", "no_continuum"} & set(found.flags) == flags
+
+
+def test_a_compact_source_is_no_spike_but_a_cosmic_ray_is(reference_data):
+    prism = lyakit.read_spectrum(reference_data / "faults/compact.txt", instrument="nirspec-prism")
+    assert medians(prism, 7)["flux"] / 2e-16 == pytest.approx(1, abs=0.1)
+    prism["flux"].loc[9500:10_100] = 2.5e-19
+    prism["flux"].loc[9700:9750] = 9e-19
+    assert {"not_detected"} <= set(lyakit.measure(prism, 7).flags)
+
+
 def test_both_ranges_can_be_set():
     spectrum = gaussian(3, 100, continuum=lambda v: np.where(v > 11_000, 2, 1))
     peak = lyakit.LYA * (1 + 200 / lyakit.SPEED_OF_LIGHT)

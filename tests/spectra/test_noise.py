@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 import lyakit
+from benchmarks.common import read_rows
 from benchmarks.finder import correlated_noise
 from lyakit.finding.finder import find_line, find_lines
 from lyakit.spectra.many import Spectra
@@ -31,7 +32,7 @@ def test_honest_errors_are_left_alone():
     assert "The noise agrees with the stated errors." in lines.notes[0]
 
 
-@pytest.mark.parametrize("stated", [0.1, 0.5, 2.0])
+@pytest.mark.parametrize("stated", [0.1, 0.5, 2.0, 5.0])
 def test_misstated_errors_are_corrected(stated):
     lines = measured(noise_of(), stated)
     errors = lines.error[np.arange(len(lines)), lines.peak]
@@ -50,6 +51,44 @@ def test_correlation_and_the_variance_of_sums_are_measured(kind, correlation, st
     assert np.median(found.correlation) == pytest.approx(correlation, abs=0.05)
     of_ten = 10 * (stated * found.scale) ** 2 * found.variance_gain(np.array([10]))[:, 0]
     assert np.median(of_ten) == pytest.approx(noise.reshape(-1, 10).sum(axis=1).var(), rel=0.2)
+
+
+@pytest.mark.parametrize("factor", [10, 100, 1000])
+@pytest.mark.parametrize(
+    ("folder", "row"), [("lasd", 1), ("vandels", 0), ("muse_mage", 0), ("binospec", 1)]
+)
+def test_errors_that_are_far_too_large_hide_no_real_line(reference_data, folder, row, factor):
+    row = read_rows(f"{folder}/catalogue.csv")[row]
+    clean = lyakit.read_spectrum(row["file"], resolution=row["resolution"])
+    right, found = (
+        lyakit.measure(one, row["z"], seed=1).samples["flux"]
+        for one in (clean, clean.assign(error=factor * clean["error"]))
+    )
+    assert abs(found.median() - right.median()) < 0.5 * right.std()
+    assert found.std() / right.std() == pytest.approx(1, abs=0.2)
+
+
+def test_a_cosmic_ray_is_masked_whatever_the_errors_say():
+    flux = FLUX + noise_of()[0]
+    flux[215] += 100
+    line = find_line(lyakit.make_spectrum(WAVELENGTH, flux, 100.0, fwhm=3), 3)
+    assert (~line.good).sum() == 1
+
+
+@pytest.mark.parametrize("digits", [2, 4, 15])
+def test_a_model_with_no_noise_keeps_its_errors(digits):
+    line = find_line(
+        lyakit.make_spectrum(WAVELENGTH, (FLUX + WAVELENGTH / 999).round(digits), 1), 3
+    )
+    assert (line.error == 1).all()
+
+
+@pytest.mark.parametrize("name", ["J1150+1501", "J0934+5514"])
+def test_the_features_of_a_bright_continuum_do_not_raise_its_errors(reference_data, name):
+    """CLASSY's errors are too large. The first galaxy needs STEEPER, the second SMOOTHEST_BEND."""
+    (row,) = (row for row in read_rows("classy/catalogue.csv") if row["name"] == name)
+    spectrum = lyakit.read_spectrum(row["file"], resolution=row["resolution"])
+    assert find_line(spectrum, row["z_true"], forced=True).noise.scale[0] <= 1
 
 
 def test_absorption_lines_are_not_taken_for_noise():
