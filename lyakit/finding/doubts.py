@@ -19,8 +19,6 @@ CORE, MOST_MISSING = 600.0, 0.2
 """Of the km/s this near the peak, no more than this share should be missing."""
 OUTSHONE = 2.0
 """A line nearby with so many times the signal-to-noise suggests a wrong guess."""
-OPAQUE_FOREST = 5.5
-"""Beyond this redshift, little light gets through on the blue side of Lyα."""
 
 
 def add_doubts(

@@ -80,7 +80,7 @@ def best_lines(some: Guesses, search: LineSearch, forced: bool) -> tuple[Lines, 
     distance = abs(velocity(lines.wavelength, some.expected[:, None]))
     lines.snr[(lines.snr < DETECTION) & (distance > AT_GUESS)] = 0
     if forced:
-        is_weak = (lines.snr < SECURE) | ~lines.doubles
+        is_weak = (lines.snr < SECURE) | ~lines.doubles | lines.in_trough
         lines.snr[is_weak & (distance > np.maximum(FAR_FROM_SYSTEMIC, search.step))] = 0
     in_reach = distance <= some.reach[:, None]
     # A ripple on a bright continuum can be significant, but it is no rival to a real line.

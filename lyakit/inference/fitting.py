@@ -22,7 +22,6 @@ from lyakit.inference.reporting import Fits, report
 from lyakit.inference.systemic import Estimate, flag_tension
 from lyakit.interfaces.fitter import Fitter
 from lyakit.interfaces.samples import Samples
-from lyakit.measuring.shared_rows import in_cgs
 from lyakit.model.default_degraders import is_default
 from lyakit.model.prior_choice import spread_in_kms, user_priors
 from lyakit.model.priors import Fixed, Prior
@@ -76,7 +75,7 @@ class Fitting(Method):
 
     def kinds(self, lines: LineWindows) -> Sequence[Hashable]:
         counts = [len(self.problems.at(z)[0].parameters) for z in lines.z.tolist()]
-        return list(zip(counts, in_cgs(lines).tolist(), strict=True))
+        return list(zip(counts, lines.in_cgs.tolist(), strict=True))
 
     def run(self, galaxies: Galaxies, job: Job) -> Results:
         fits = self._sample(galaxies, job)

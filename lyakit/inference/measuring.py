@@ -14,7 +14,6 @@ from lyakit.finding.windows import Galaxies, LineWindows
 from lyakit.inference.method import FOR_ANY_METHOD, Job, Method, remarks_on, statistics_of
 from lyakit.measuring.escape import Balmer
 from lyakit.measuring.measurer import Measurer
-from lyakit.measuring.shared_rows import in_cgs
 from lyakit.measuring.table import SAMPLES, MeasuredTable
 from lyakit.model.prior_choice import rounding_step
 from lyakit.model.priors import Fixed
@@ -38,14 +37,14 @@ class Measuring(Method):
         return around_lines(members, job.z, forced=True, surroundings=reach, **self.searching)
 
     def kinds(self, lines: LineWindows) -> Sequence[Hashable]:
-        return list(zip(lines.is_forced.tolist(), in_cgs(lines).tolist(), strict=True))
+        return list(zip(lines.is_forced.tolist(), lines.in_cgs.tolist(), strict=True))
 
     def run(self, galaxies: Galaxies, job: Job) -> Results:
         lines, remarks = galaxies[0], remarks_on(galaxies)
         z_sys = self._systemic_redshifts(lines, job, remarks)
         balmer = [known.balmer for known in job.known_of(lines)]
-        table = MeasuredTable(galaxies, z_sys, self.part, remarks)
-        measured = table.measure(job.seeds_of(lines), balmer, self.config.continuum)
+        table = MeasuredTable(galaxies, z_sys, self.part, self.config.continuum, remarks)
+        measured = table.measure(job.seeds_of(lines), balmer)
         quantities = {name: quantity.thinned(job.kept) for name, quantity in measured.items()}
         outcomes = [
             Outcome(own, details=partial(table.details, row)) for row, own in enumerate(remarks)

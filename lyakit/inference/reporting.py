@@ -135,7 +135,7 @@ def _to_publish(
     features, observation = dict(fits.values), None
     if model.geometry.needs_line:
         observation = observe_galaxies(fits.galaxies, remarks)
-        features["ew"] = rough_ew(observation, assessment.is_subtracted)[:, None]
+        features["ew"] = rough_ew(observation, model.continuum)[:, None]
     methods = [about.pop("calibrated_as", fitter) for about in fits.samples.diagnostics]
     on_z = [problem.on_z for problem in fits.problems]
     z_sys = systemic_redshift(lines, model, methods, features, assessment.peak, on_z, remarks)
@@ -146,17 +146,13 @@ def _to_publish(
     if observation is None:
         return rows | v_abs
     count = chosen.shape[1]
-    seen = observed(
-        observation, z_sys, assessment.is_subtracted, max(count, OBSERVED_SAMPLES), remarks
-    )
-    balmer = [
-        with_own_balmer(one.balmer, lines, row) for row, one in enumerate(job.known_of(lines))
-    ]
+    seen = observed(observation, z_sys, model.continuum, max(count, OBSERVED_SAMPLES), remarks)
+    known = enumerate(job.known_of(lines))
+    balmer = [with_own_balmer(one.balmer, lines, row) for row, one in known]
     f_esc = escape_fraction(seen["flux"], seen["ew"], lines.z >= IGM_FROM_Z, balmer, remarks)
-    flags.flag_line(remarks, lines, model, assessment, seen["ew"])
-    return (
-        rows | {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()} | v_abs
-    )
+    flags.flag_line(remarks, lines)
+    rows |= {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()}
+    return rows | v_abs
 
 
 def _flux_scales(fits: Fits, count: int, remarks: Remarks) -> dict[str, Quantity]:

@@ -7,9 +7,8 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.finding.windows import Galaxies, LineWindows
-from lyakit.measuring.observation import Observation, observe
+from lyakit.measuring.observation import Observation, observe, with_absorption
 from lyakit.measuring.ranges import Ranges
-from lyakit.measuring.shared_rows import in_cgs, stated_unit
 from lyakit.remarks import Remarks, remark
 from lyakit.spectra.pixels import velocity
 
@@ -48,13 +47,13 @@ def observe_galaxies(
         elif exposure:
             remarks[0].append(remark("spectra.discordant", number=lines.number, sigmas=sigmas))
         observation = observation._replace(others=(*observation.others, lines))
-    return observation
+    return with_absorption(observation, ranges or Ranges())
 
 
 def _is_alike(lines: LineWindows, main: LineWindows) -> bool:
     """Whether two spectra of one galaxy share a unit, and have much the same resolution."""
-    is_cgs = in_cgs(lines)[0], in_cgs(main)[0]
-    shares_unit = all(is_cgs) or (not any(is_cgs) and stated_unit(lines) == stated_unit(main))
+    is_cgs = lines.in_cgs[0], main.in_cgs[0]
+    shares_unit = all(is_cgs) or (not any(is_cgs) and lines.stated_unit == main.stated_unit)
     return bool(shares_unit and 1 / ALIKE < lines.element[0] / main.element[0] < ALIKE)
 
 

@@ -253,7 +253,10 @@ def _as_ratio(batch: xr.Dataset, name: str) -> tuple[Array, Array]:
         return (np.full(batch.sizes["spectrum"], np.nan),) * 2
     limit = _numbers(batch, "ew_limit_p50")
     if_detected = _numbers(batch, "ew_p50") / np.maximum(snr("flux"), 1)
-    return snr("continuum"), np.where(limit > 0, limit / DETECTED, if_detected)
+    error = np.where(limit > 0, limit / DETECTED, if_detected)
+    # An absorber's ew is that of its trough, and has an error of its own.
+    error[_numbers(batch, "ew_p84") < -DETECTED * error] = np.nan
+    return snr("continuum"), error
 
 
 def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | None]:

@@ -6,7 +6,7 @@ from math import hypot
 
 def _noise(scale: float, sky: float, correlation: float, measured: bool, estimated: bool) -> str:
     errors = "the estimated errors" if estimated else "the stated errors"
-    findings = [f"is {scale:.2f} times {errors}"] if scale != 1 else []
+    findings = [f"is {scale:.{2 if scale > 0.1 else 4}f} times {errors}"] if scale != 1 else []
     if correlation:
         findings.append(f"has a correlation of {correlation:.2f} between neighbouring pixels")
     if sky:
@@ -30,8 +30,9 @@ def _window(low: float, high: float, on_lines: int, on_others: int) -> str:
     return f"{', '.join(parts)}."
 
 
-def _ranges(low: float, high: float, red_side: bool, chosen: bool) -> str:
+def _ranges(low: float, high: float, red_side: bool, fitted: bool, chosen: bool) -> str:
     sides = "its red side, past the IGM" if red_side else "both its sides"
+    sides = "a fit to the trough, from 1225 to 1255 Å" if fitted else sides
     return (
         f"The line runs from {low:.1f} to {high:.1f} Å in the rest frame; the continuum is from "
         f"{'your continuum_range' if chosen else sides}."
@@ -89,6 +90,8 @@ NOTES: dict[str, str | Callable[..., str]] = {
     # What is measured.
     "ranges": _ranges,
     "trough": "The line lies in an absorption trough, and its flux is what rises from the floor.",
+    "absorber": "Lyα is in absorption, so ew is negative: it is that of the whole trough, with any "
+    "emission in it. The flux and the limits are of the emission alone.",
     "cgs": "By its size, the flux is taken to be in erg / (s cm2 Angstrom).",
     "luminosity.no_unit": "A luminosity needs a physical flux unit (--flux-unit).",
     "luminosity.near": "There is no luminosity: a redshift under {z} gives no distance.",

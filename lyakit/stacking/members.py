@@ -19,7 +19,7 @@ from lyakit.measuring.distance import sphere_area
 from lyakit.measuring.exposures import observe_galaxies
 from lyakit.measuring.measurer import Measurer
 from lyakit.measuring.observation import Observation
-from lyakit.measuring.shared_rows import DETECTED, NEAREST, in_cgs, stated_unit
+from lyakit.measuring.shared_rows import DETECTED, NEAREST
 from lyakit.results.galaxies import Outcome, Results
 from lyakit.spectra.pixels import velocity
 from lyakit.spectra.units import F_LAMBDA
@@ -81,7 +81,7 @@ class Shifting(Measuring):
         scales = _scales(seen, height, z, self._normalise)
         exposures = [_in_rest_frame(one, z, height, scales) for one in (lines, *seen.exposures)]
         offsets = np.where(lines.is_forced, np.nan, velocity(seen.red, LYA * (1 + z)))
-        blurs, is_cgs, outcomes = SPEED_OF_LIGHT / lines.resolving_power, in_cgs(lines), []
+        blurs, is_cgs, outcomes = SPEED_OF_LIGHT / lines.resolving_power, lines.in_cgs, []
         for row, step in enumerate(lines.step.tolist()):
             if not scales[row] > 0:
                 outcomes.append(Outcome(failure=LyakitError(UNUSABLE[self._normalise])))
@@ -92,7 +92,7 @@ class Shifting(Measuring):
                 left_out=len(seen.others),
                 z=float(z[row]),
                 scale=float(scales[row]),
-                unit=F_LAMBDA if is_cgs[row] else stated_unit(lines),
+                unit=F_LAMBDA if is_cgs[row] else lines.stated_unit,
                 blur=blurs[row],
                 step=step,
                 offset=offsets[row],
@@ -124,6 +124,6 @@ def _scales(seen: Observation, height: Array, z: Array, normalise: Normalisation
         "continuum": (level.level * (1 + z), has_continuum),
         "flux": (seen.flux.flux, has_line),
         "peak": (height * (1 + z), has_line),
-        "luminosity": (1 / sphere_area(np.maximum(z, NEAREST)), in_cgs(lines) & (z > NEAREST)),
+        "luminosity": (1 / sphere_area(np.maximum(z, NEAREST)), lines.in_cgs & (z > NEAREST)),
     }[normalise]
     return np.where(is_usable, scale, np.nan)
