@@ -1,5 +1,7 @@
 """The estimator `lines` on real spectra, with a guess and with none, and on pure noise."""
 
+from itertools import product
+
 import numpy as np
 
 import lyakit
@@ -7,6 +9,11 @@ from benchmarks.common import Report, read_rows, timed
 
 NEAR = 3000.0
 """km/s within which a redshift has the right identity."""
+
+
+def spectrum_of(row):
+    reading = {key: row[key] for key in ("instrument", "resolution") if key in row}
+    return lyakit.read_spectrum(row["file"], **reading)
 
 
 def estimate(spectrum, z=None):
@@ -21,8 +28,7 @@ def scored(report, name, is_guessed, truth="z_true"):
     rows = [row for row in read_rows(f"{name}/catalogue.csv") if row[truth]]
     errors, is_flagged, seconds = [], [], []
     for row in rows:
-        reading = {key: row[key] for key in ("instrument", "resolution") if key in row}
-        spectrum = lyakit.read_spectrum(row["file"], **reading)
+        spectrum = spectrum_of(row)
         z, spent = timed(estimate, spectrum, row["z"] if is_guessed else None)
         seconds.append(spent)
         if z is not None:
@@ -52,6 +58,18 @@ def wrong_guesses(report):
     report(f"Of {len(rows)} prisms whose guess is off by 1, given a wrong redshift", answers)
 
 
+def false_lines(report):
+    """Real spectra are searched far from their redshift, where they have no lines."""
+    for name in ("vandels", "lasd", "muse"):
+        rows, found = read_rows(f"{name}/catalogue.csv"), []
+        for row, shift in product(rows, (-0.045, 0.03, 0.06)):
+            z = (1 + (row.get("z") or row["z_catalogue"])) * (1 + shift) - 1
+            found += [estimate(spectrum_of(row), z) is not None] if z > 0.02 else []
+        report(
+            f"{len(found)} false places in {name}: share given lines", np.mean(found), None, 0.01
+        )
+
+
 def blanks(report, count=200):
     """A bare continuum, with the pixels and the errors of each real spectrum in turn."""
     rng = np.random.default_rng(1)
@@ -59,8 +77,7 @@ def blanks(report, count=200):
         rows, answers = read_rows(f"{name}/catalogue.csv"), 0
         for number in range(count):
             row = rows[number % len(rows)]
-            reading = {key: row[key] for key in ("instrument", "resolution") if key in row}
-            real = lyakit.read_spectrum(row["file"], **reading)
+            real = spectrum_of(row)
             level = 10 ** rng.uniform(-1, 1) * float(real["error"].median())
             flux = level + real["error"] * rng.normal(size=real.sizes["wavelength"])
             answers += estimate(real.assign(flux=flux)) is not None
@@ -76,6 +93,7 @@ def main():
             for is_guessed in (True, False):
                 scored(report, name, is_guessed)
         wrong_guesses(report)
+        false_lines(report)
         blanks(report)
 
 

@@ -14,12 +14,10 @@ from lyakit.finding.windows import Galaxies, LineWindows, select
 from lyakit.inference.covariance import LINE_REACH
 from lyakit.inference.likelihood import Likelihood, Solution, is_subtracted
 from lyakit.inference.prediction import Predictor
-from lyakit.measuring.peaks import vertex
+from lyakit.measuring.peaks import OPAQUE_Z, vertex
 from lyakit.model.forward import IGM_FROM_Z, Model
 
 MOST_DRAWN_PIXELS = 4_000_000
-OPAQUE_FOREST = 5.5
-"""Beyond this redshift, little light gets through on the blue side of Lyα."""
 POOR_SHAPE = 0.10
 """Mocks with a 5% ripple stay well below this, and those with a third peak lie well above."""
 FEW_PIXELS, SMOOTHING = 24, 5
@@ -258,7 +256,7 @@ def _shape_error(lines: LineWindows, residuals: Array, excess: Array) -> Array:
     counted |= uniform_filter1d(residuals, SMOOTHING) * np.sqrt(SMOOTHING / gain) > 4
     counted &= lines.good
     # The model has only the mean of the forest, and not its lines.
-    has_forest = (lines.z >= IGM_FROM_Z) & (lines.z < OPAQUE_FOREST)
+    has_forest = (lines.z >= IGM_FROM_Z) & (lines.z < OPAQUE_Z)
     counted &= (lines.velocity > -LINE_REACH) | ~has_forest[:, None]
     error = np.where(counted, lines.error, 0) / np.maximum(
         scale, 1e-6 * lines.error.min(1, keepdims=True)
