@@ -29,8 +29,8 @@ class LineList(NamedTuple):
     """L lines in G groups.
 
     Attributes:
-        names, laboratory, rest, group, ratio, fwhm: (L,). `rest` is the `laboratory` wavelength
-            with the group's offset, and `ratio` is negative for absorption.
+        names, laboratory, rest, group, tracer, ratio, fwhm: (L,). `rest` is the `laboratory`
+            wavelength with the group's offset, and `ratio` is negative for absorption.
         first: (G,) the position of each group's first line.
         ew: (G,) the size of its typical equivalent width.
         odds: by name, those of a line that is taken for Lyα being that one.
@@ -40,17 +40,13 @@ class LineList(NamedTuple):
     laboratory: Array
     rest: Array
     group: Array
+    tracer: Array
     ratio: Array
     fwhm: Array
     first: Array
     ew: Array
     tracers: dict[str, Tracer]
     odds: dict[str, float]
-
-    @property
-    def is_traced(self) -> Array:
-        """(L,): whether each line gives a redshift."""
-        return np.asarray(np.any([one.groups for one in self.tracers.values()], 0)[self.group])
 
 
 @cache
@@ -69,6 +65,7 @@ def line_list() -> LineList:
         laboratory=np.array(rest),
         rest=np.array(rest) * (1 + offset[group] / SPEED_OF_LIGHT),
         group=group,
+        tracer=kinds[group],
         ratio=np.array(ratio) * np.sign(ew)[group],
         fwhm=np.array([one.get("fwhm", 150.0) for one in groups])[group],
         first=np.searchsorted(group, np.arange(len(groups))),

@@ -1,7 +1,8 @@
 """The redshifts that could explain a galaxy's whole spectra, with their probabilities."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import exp, expm1
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ import xarray as xr
 from lyakit._support.arrays import Array
 from lyakit._support.constants import FWHM_PER_SIGMA, SPEED_OF_LIGHT
 from lyakit.finding.evidence import Evidence, Trial
-from lyakit.finding.line_list import line_list
 from lyakit.finding.pixels import NARROW
 from lyakit.finding.tracers import FoundLine, Reading, Traced, combined
 from lyakit.finding.windows import ANY_REDSHIFT, LineWindows
@@ -48,6 +48,7 @@ class Mode:
         log_weight: the log of its probability, less a constant.
         lines: those that are detected, the strongest first.
         traced: what each tracer gives; none unless lines other than Lyα surely show.
+        agreed: those of them that gave `z`.
         unexplained: the signal-to-noise and the observed Å of the worst feature that is left.
         misfit: the χ² that is left, beyond what noise could give.
     """
@@ -57,14 +58,14 @@ class Mode:
     log_weight: float
     lines: list[FoundLine]
     traced: list[Traced]
+    agreed: list[Traced]
     unexplained: tuple[float, float]
     misfit: float
 
     @property
     def tracing(self) -> list[FoundLine]:
         """The `lines` that give a redshift."""
-        listed = line_list()
-        return [line for line in self.lines if line.name in listed.names[listed.is_traced]]
+        return [line for line in self.lines if line.tracer]
 
     @property
     def is_explained(self) -> bool:
@@ -83,8 +84,21 @@ class Mode:
     @property
     def named(self) -> str:
         """Its strongest lines with their signal-to-noise, in words."""
-        named = [f"{line.name} {line.snr:.0f}σ" for line in self.lines[:MOST_NAMED]]
-        return ", ".join(named) or "none alone over 3σ"
+        return _named(self.lines) or "none alone over 3σ"
+
+    @property
+    def named_tracers(self) -> str:
+        """The same of those that gave `z`."""
+        tracers = list(dict.fromkeys(one.tracer for one in self.agreed))
+        faint = f"{' and '.join(tracers)} lines, none alone over 3σ"
+        return _named([line for line in self.lines if line.tracer in tracers]) or faint
+
+    def without(self, tracers: Collection[str]) -> "Mode | None":
+        """The redshift that the other tracers give together, if there are any."""
+        if not (others := [one for one in self.traced if one.tracer not in tracers]):
+            return None
+        place, error, agreed = combined(others[:MOST_TRACERS], self.unexplained[0])
+        return replace(self, z=expm1(place), error=error * exp(place), agreed=agreed)
 
     def listed(self) -> list[dict[str, Any]]:
         """The `lines`, as a result stores them."""
@@ -126,12 +140,13 @@ class Search:
 
     def redshifts(self, z_range: Iterable[float], everywhere: bool | None = None) -> Redshifts:
         """Within this range. Other redshifts are searched too if `everywhere`; by default, if the
-        best mode leaves a strong feature unexplained."""
+        best mode leaves a strong feature unexplained, or if its lines are weak."""
         low, high = z_range
         modes = self._modes(*np.log1p([low, high]))
         if everywhere is None:
             strongest = max((line.snr for line in modes[0].tracing), default=0)
             everywhere = modes[0].unexplained[0] > max(SURE, strongest / 3)
+            everywhere |= bool(modes[0].traced) and strongest < 2 * SURE
         if not everywhere or (low, high) == ANY_REDSHIFT:
             return Redshifts(modes, None)
         for mode in self._modes(*np.log1p(ANY_REDSHIFT)):
@@ -184,22 +199,20 @@ class Search:
         chances = max(searched / 2 / max((one.reach for one in traced), default=np.inf), 1)
         if sum(one.log_evidence for one in traced) < TRACED + np.log(chances):
             traced = []
-        place, error = np.log1p(fit.trials[0].z) + fit.shift, float(np.ptp(SHIFTS) * self._step)
-        unexplained = max(reading.unexplained() for reading in readings)
-        if traced:
-            surest = sorted(traced, key=lambda one: -one.log_evidence)[:MOST_TRACERS]
-            place, error, traced = combined(surest, unexplained[0])
+        stretch = (1 + fit.trials[0].z) * np.exp(fit.shift)
         each = zip(readings, self._spectra, strict=True)
         lines = [line for reading, spectrum in each for line in reading.lines(spectrum)]
-        return Mode(
-            z=float(np.expm1(place)),
-            error=float(error * np.exp(place)),
+        mode = Mode(
+            z=float(stretch - 1),
+            error=float(stretch * np.ptp(SHIFTS) * self._step),
             log_weight=fit.score + float(np.log(self._step / searched)),
             lines=sorted(lines, key=lambda line: -line.snr),
-            traced=traced,
-            unexplained=unexplained,
+            traced=sorted(traced, key=lambda one: -one.log_evidence),
+            agreed=[],
+            unexplained=max(reading.unexplained() for reading in readings),
             misfit=sum(reading.misfit for reading in readings),
         )
+        return mode.without(()) or mode
 
 
 def search_lines(spectrum: xr.Dataset) -> Redshifts:
@@ -213,6 +226,10 @@ class _Fitted(NamedTuple):
     trials: list[Trial]
     shift: float
     score: float
+
+
+def _named(lines: list[FoundLine]) -> str:
+    return ", ".join(f"{line.name} {line.snr:.0f}σ" for line in lines[:MOST_NAMED])
 
 
 def _peaks(scores: Array, count: int) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from lyakit._support.arrays import Array
+from lyakit._support.arrays import Array, groups_of
 from lyakit._support.constants import FWHM_PER_SIGMA, SPEED_OF_LIGHT
 from lyakit.finding.evidence import Trial
 from lyakit.finding.line_list import line_list
@@ -28,6 +28,7 @@ class FoundLine(NamedTuple):
     """A line, or the members of a doublet together.
 
     Attributes:
+        tracer: the gas that it moves with, or "" if it gives no redshift.
         wavelength, fwhm: in observed Å. The second is the instrument's.
         flux: in the spectrum's unit times Å; negative for absorption.
         in_cgs: whether that is erg/s/cm².
@@ -35,6 +36,7 @@ class FoundLine(NamedTuple):
     """
 
     name: str
+    tracer: str
     wavelength: float
     fwhm: float
     flux: float
@@ -85,29 +87,25 @@ class Reading:
 
     def lines(self, spectrum: LineWindows) -> list[FoundLine]:
         """Those that are detected in the `spectrum` that was tried."""
-        lines, found = line_list(), []
+        lines, found, seen = line_list(), [], np.flatnonzero(self.snr > 0)
         flux = self._trial.pixels.unit * self._flux * np.sign(lines.ratio)
-        for name in dict.fromkeys(lines.names[self.snr > 0].tolist()):
-            own = lines.names == name
+        kinds = zip(lines.names[seen].tolist(), lines.tracer[seen].tolist(), strict=True)
+        for own in (seen[rows] for rows in groups_of(kinds)):
             # One line can be in several groups, whose fluxes add; a doublet's members add as noise.
             _, member = np.unique(lines.laboratory[own], return_inverse=True)
-            snr = float(np.hypot.reduce(np.bincount(member, self.snr[own])))
-            if snr > DETECTED:
-                at, blur = (
-                    float(self.snr[own] @ x[own] / self.snr[own].sum())
-                    for x in (self.centre, self._blur)
+            if (snr := np.hypot.reduce(np.bincount(member, self.snr[own]))) > DETECTED:
+                shares = self.snr[own] / self.snr[own].sum()
+                line = FoundLine(
+                    name=str(lines.names[own[0]]),
+                    tracer=str(lines.tracer[own[0]]),
+                    wavelength=float(shares @ self.centre[own]),
+                    fwhm=float(shares @ self._blur[own]),
+                    flux=float(flux[own].sum()),
+                    in_cgs=bool(spectrum.in_cgs[0]),
+                    snr=float(snr),
+                    spectrum=spectrum.number,
                 )
-                found.append(
-                    FoundLine(
-                        name,
-                        at,
-                        blur,
-                        float(flux[own].sum()),
-                        bool(spectrum.in_cgs[0]),
-                        snr,
-                        spectrum.number,
-                    )
-                )
+                found.append(line)
         return found
 
     def traced(self) -> list[Traced]:

@@ -14,7 +14,7 @@ from lyakit.finding.whole import WholeSpectrum
 from lyakit.finding.windows import Galaxies
 from lyakit.inference.config import FitConfig
 from lyakit.inference.method import Job, Method, remarks_on, statistics_of
-from lyakit.inference.other_lines import diagnostics_of
+from lyakit.inference.other_lines import diagnostics_of, redshift_of
 from lyakit.inference.systemic import joined_with_lines
 from lyakit.interfaces.estimator import RedshiftEstimator
 from lyakit.interfaces.samples import Samples
@@ -72,7 +72,8 @@ class Estimating(Method):
             raise LyakitError(f"The estimator {self.name!r} gave no finite redshift.")
         remarks, diagnostics = remarks_on(galaxies, samples), list(samples.diagnostics)
         for row in np.flatnonzero(lines.other_lines).tolist():
-            z[row] = joined_with_lines(z[row], lines.other_lines[row], remarks[row])
+            if others := redshift_of(lines, row):
+                z[row] = joined_with_lines(z[row], others, remarks[row])
             diagnostics[row] = diagnostics[row] | diagnostics_of(lines.other_lines[row])
         z_sys = Quantity.of(z, {"long_name": "systemic redshift"})
         quantities = {"z_sys": z_sys.thinned(job.kept) if z.shape[1] > 1 else z_sys}

@@ -1,6 +1,6 @@
 """What a galaxy's other lines add to a result: to `z_sys`, `v_abs`, and the Balmer fluxes."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from lyakit.finding.modes import Mode
 from lyakit.finding.windows import LineWindows
 from lyakit.measuring.escape import Balmer
 from lyakit.measuring.shared_rows import gaussian_samples
+from lyakit.model.forward import IGM_FROM_Z
 from lyakit.model.priors import Logistic
 from lyakit.remarks import Remark, remark
 from lyakit.results.constraints import MEASURED, PRIOR
@@ -18,6 +19,7 @@ from lyakit.results.quantity import Quantity
 
 ABSORPTION = "absorption"
 """The tracer whose velocity is `v_abs`."""
+IN_THE_WIND = ABSORPTION, "resonant"
 BALMER_SNR = 5.0
 """From this signal-to-noise, Hα or Hβ gives the escape fraction."""
 STREAM = 12
@@ -28,14 +30,31 @@ class MeasuredBalmer(Balmer):
     is_measured: ClassVar[bool] = True
 
 
-def as_prior(mode: Mode) -> Logistic:
-    """The lines' redshift, with tails that allow for a tracer far from its usual place."""
-    return Logistic.of(mode.z, mode.error)
+class LineRedshift(NamedTuple):
+    """What the other `lines`, which are named in words, say of a galaxy's redshift."""
+
+    z: float
+    error: float
+    lines: str
+
+    @property
+    def prior(self) -> Logistic:
+        """With tails that allow for a tracer far from its usual place."""
+        return Logistic.of(self.z, self.error)
+
+    def note(self, alone: bool) -> Remark:
+        """That they gave `z_sys`, `alone` or with Lyα."""
+        return remark("z_sys.lines", **self._asdict(), alone=alone)
 
 
-def note_on(mode: Mode, alone: bool) -> Remark:
-    """Which lines gave the redshift, `alone` or with Lyα."""
-    return remark("z_sys.lines", z=mode.z, error=mode.error, lines=mode.named, alone=alone)
+def redshift_of(lines: LineWindows, row: int) -> LineRedshift | None:
+    """That of one galaxy's other lines, if any of them can improve on its Lyα."""
+    if not (mode := lines.other_lines[row]):
+        return None
+    # Nearby, Lyα places a galaxy better than lines that a fast wind can move by 400 km/s.
+    if lines.snr[row] > 0 and lines.z[row] < IGM_FROM_Z:
+        mode = mode.without(IN_THE_WIND)
+    return mode and LineRedshift(mode.z, mode.error, mode.named_tracers)
 
 
 def diagnostics_of(mode: Mode | None) -> dict[str, Any]:
@@ -66,7 +85,7 @@ def absorption_velocity(lines: LineWindows, z_sys: Array, is_alone: Array) -> di
             best = min(found, key=lambda one: one.noise)
             place[row], error[row] = best.place, np.hypot(best.noise, best.calibration)
             # If nothing else gives the redshift, the velocity is the one that was assumed.
-            constraint[row] = PRIOR if is_alone[row] and found == mode.traced else MEASURED
+            constraint[row] = PRIOR if is_alone[row] and found == mode.agreed else MEASURED
     if np.isnan(place).all():
         return {}
     apart = gaussian_samples(place, error, z_sys.shape[1], STREAM) - np.log1p(z_sys)

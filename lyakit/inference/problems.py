@@ -7,7 +7,7 @@ from math import floor
 from lyakit._support.errors import LyakitError
 from lyakit.finding.windows import LineWindows
 from lyakit.inference.config import FitConfig
-from lyakit.inference.other_lines import as_prior
+from lyakit.inference.other_lines import redshift_of
 from lyakit.interfaces.fitter import Fitter
 from lyakit.interfaces.window import Contents
 from lyakit.model.forward import Model
@@ -60,11 +60,11 @@ class Problems:
             expected: Prior = Uniform(*z_range)  # No peak says where systemic is.
             if self.geometry.needs_line:
                 expected = expected_redshift(z, element, z_range)
-            mode = lines.other_lines[row]
-            on_z = redshift_prior(z, expected, prior, galaxies, mode and as_prior(mode))
-            model, others = self.at(z, lines.contents(row))
-            priors = {"z": on_z.used, **others}
-            if isinstance(on_z.used, Fixed) and all(isinstance(p, Fixed) for p in others.values()):
+            others = redshift_of(lines, row)
+            on_z = redshift_prior(z, expected, prior, galaxies, others and others.prior)
+            model, gas = self.at(z, lines.contents(row))
+            priors = {"z": on_z.used, **gas}
+            if isinstance(on_z.used, Fixed) and all(isinstance(p, Fixed) for p in gas.values()):
                 raise LyakitError("Every parameter is fixed, so there is nothing to fit.")
             problems.append(Problem(model, priors, on_z))
         return problems

@@ -9,9 +9,8 @@ from scipy.special import ndtr
 from lyakit._support.arrays import Array, Values, even_shares, groups_of, median
 from lyakit._support.constants import LYA
 from lyakit._support.weights import resample_evenly
-from lyakit.finding.modes import Mode
 from lyakit.finding.windows import LineWindows
-from lyakit.inference.other_lines import as_prior, note_on
+from lyakit.inference.other_lines import LineRedshift, redshift_of
 from lyakit.interfaces.geometry import Geometry
 from lyakit.model.default_degraders import is_default
 from lyakit.model.forward import IGM_FROM_Z, Model
@@ -23,6 +22,8 @@ from lyakit.results.calibration import Calibration
 
 TENSION = 3.0
 """Two redshifts disagree if they lie so many standard deviations apart."""
+MOST_WEIGHT = 4.0
+"""The log of the most weight that a sample gains for lying in a prior's tail."""
 
 
 class Estimate(NamedTuple):
@@ -97,7 +98,8 @@ def systemic_redshift(
     for row in np.flatnonzero(is_known).tolist():
         z_sys[row] = _supplied(priors[row], z[row], [] if priors[row].from_lines else remarks[row])
     for row in np.flatnonzero(lines.other_lines).tolist():
-        _remark_on_lines(lines.other_lines[row], priors[row], z[row], remarks[row])
+        if others := redshift_of(lines, row):
+            _remark_on_lines(others, priors[row], z[row], remarks[row])
 
     keys = zip(methods, (lines.z >= IGM_FROM_Z).tolist(), is_known.tolist(), strict=True)
     for group in (rows for rows in groups_of(keys) if not is_known[rows[0]]):
@@ -127,7 +129,7 @@ def systemic_redshift(
             add_remark(theirs, is_changed, "calibration_extrapolated.fit", **changes)
         for row in group:
             if given := priors[row].given:
-                z_sys[row] = _within(given, z_sys[row])
+                z_sys[row] = _within(given, z_sys[row], z[row])
     return z_sys
 
 
@@ -160,31 +162,35 @@ def _supplied(prior: RedshiftPrior, z: Array, remarks: list[Remark]) -> Array:
     return prior.given.quantile(even_shares(z.size))
 
 
-def _remark_on_lines(mode: Mode, prior: RedshiftPrior, z: Array, remarks: list[Remark]) -> None:
+def _remark_on_lines(
+    others: LineRedshift, prior: RedshiftPrior, z: Array, remarks: list[Remark]
+) -> None:
     """Say which lines decided, and flag them if Lyα or the user disagrees."""
     assert prior.given
     if not prior.from_lines:
-        flag_tension(remarks, prior.given, lines=Estimate.of_prior(as_prior(mode)))
+        flag_tension(remarks, prior.given, lines=Estimate.of_prior(others.prior))
         return
-    remarks.append(note_on(mode, alone=prior.is_known))
+    remarks.append(others.note(alone=prior.is_known))
     if not flag_tension(remarks, prior.given, lya=Estimate.of_prior(prior.expected)):
         flag_tension(remarks, prior.given, lya=Estimate.of_samples(z))
 
 
-def joined_with_lines(z_sys: Array, mode: Mode, remarks: list[Remark]) -> Array:
+def joined_with_lines(z_sys: Array, others: LineRedshift, remarks: list[Remark]) -> Array:
     """As many samples as Lyα alone gave, (k,), once the other lines are weighed against those."""
-    lines, by_lya = as_prior(mode), Estimate.of_samples(z_sys)
+    lines, by_lya = others.prior, Estimate.of_samples(z_sys)
     is_alone = flag_tension(remarks, lines, lya=by_lya) or by_lya.low == by_lya.high
-    remarks.append(note_on(mode, is_alone))
+    remarks.append(others.note(is_alone))
     if not is_alone:
         lya = Logistic.of(by_lya.middle, (by_lya.high - by_lya.middle) / TENSION)
         return Tabulated.product(lya, lines).quantile(even_shares(z_sys.size))
     return lines.quantile(even_shares(z_sys.size))
 
 
-def _within(prior: Prior, samples: Array) -> Array:
-    """Samples that the calibration has scattered, weighted by the user's prior."""
-    log_density = prior.log_density(samples)
+def _within(prior: Prior, samples: Array, z: Array) -> Array:
+    """Samples that the calibration has scattered, weighted by the `prior`. The model's `z` has
+    felt it already, and it must count only once."""
+    felt = prior.log_density(z)
+    log_density = prior.log_density(samples) - np.maximum(felt, felt.max() - MOST_WEIGHT)
     if not np.isfinite(log_density.max()):
         return np.asarray(np.clip(samples, prior.low, prior.high))
     return np.asarray(samples[resample_evenly(log_density, samples.size)])

@@ -27,7 +27,7 @@ class Lines(lyakit.RedshiftEstimator):
             warnings["multimodal"] = f"There are separate solutions: {listed}."
         if best.lone_line:
             warnings["single_line"] = "The redshift rests on one line, which may be another."
-        notes = [f"z_sys is from these lines, with their signal-to-noise: {best.named}."]
+        notes = [f"z_sys is from these lines, with their signal-to-noise: {best.named_tracers}."]
         if spectra["fwhm"].isnull().any():
             notes.insert(0, "Where the resolution is not known, it is taken as about two pixels.")
         modes = [{"weight": w, "z": m.z, "error": m.error, "lines": m.listed()} for m, w in rivals]
@@ -38,11 +38,10 @@ class Lines(lyakit.RedshiftEstimator):
 def _check(found: lyakit.Redshifts, low: float, high: float) -> None:
     """Refuse a redshift that the lines do not settle, or that lies outside `low` to `high`."""
     best, other = found.modes[0], found.elsewhere
-    # One line alone says less than the guess does.
-    if other and other.traced and not other.lone_line and found.p_within < RIVAL:
+    if other and found.p_within < RIVAL:
         raise lyakit.NoLineError(
-            f"The lines are not those of z = {low:.4g} to {high:.4g}, but of z = {other.z:.4f}: "
-            f"{other.named}. Check the guess, or leave it out."
+            f"The spectrum is not that of z = {low:.4g} to {high:.4g}, but of z = {other.z:.4f} "
+            f"({other.named}). Check the guess, or leave it out."
         )
     if not best.traced:
         raise lyakit.NoLineError(
@@ -50,7 +49,8 @@ def _check(found: lyakit.Redshifts, low: float, high: float) -> None:
             "the errors. If Lyα shows, use the method best; if its break does, fit the geometry "
             "damped."
         )
-    if (line := best.lone_line) and low < (as_lya := line.wavelength / lyakit.LYA - 1) < high:
+    line = best.lone_line
+    if line and line.tracer and low < (as_lya := line.wavelength / lyakit.LYA - 1) < high:
         raise lyakit.NoLineError(
             f"The only sure line, at {line.wavelength:.1f} Å, may be Lyα at z = {as_lya:.3f} "
             f"or {line.name} at z = {best.z:.3f}. Choose with --z."
