@@ -83,7 +83,13 @@ def distant(report):
         row for row in read_rows("vandels/catalogue.csv") if row["z_true_from"] == "near-infrared"
     ]
     damped = {"method": "mcmc", "geometry": "damped"}
-    for is_emitter, way in ((0, {}), (0, damped), (1, {}), (1, {"other_lines": False})):
+    for is_emitter, way in (
+        (0, {"method": "lines"}),
+        (0, {}),
+        (0, damped),
+        (1, {}),
+        (1, {"other_lines": False}),
+    ):
         own = [row for row in rows if row["emitter"] == is_emitter]
         found = np.array(in_parallel(partial(_distant, way), own, "VANDELS"), float)
         low, middle, high, has_lines = found[np.isfinite(found[:, 0])].T
@@ -93,7 +99,9 @@ def distant(report):
         report(f"{label}: answered", middle.size)
         report("  with other lines", has_lines.sum())
         report(
-            "  rms, km/s", np.sqrt(np.mean(middle**2)), at_most=None if way or is_emitter else 125
+            "  rms, km/s",
+            np.sqrt(np.mean(middle**2)),
+            at_most=None if way is damped or is_emitter else 125,
         )
         report("  median error, km/s", np.median(middle))
         report("  68% intervals that hold the truth", np.mean((low < 0) & (high > 0)), 0.6, 0.8)

@@ -67,6 +67,7 @@ from .networks.regression import Regression as Regression
 from .plots.accuracy import plot_coverage as plot_coverage
 from .plots.accuracy import plot_importance as plot_importance
 from .plots.accuracy import plot_validation as plot_validation
+from .plots.lines import plot_lines as plot_lines
 from .plots.stacks import plot_stacks as plot_stacks
 from .populations.fitting import Population as Population
 from .populations.fitting import fit_population as fit_population

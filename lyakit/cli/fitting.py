@@ -80,6 +80,9 @@ def redshift(
         bool, Option("--calibrated", help="Add gm's, ic's or gm-f's offset on real galaxies.")
     ] = False,
     seed: options.Seed = None,
+    plot: Annotated[
+        Path | None, Option(metavar="IMAGE", help="Save the whole spectrum, with its lines marked.")
+    ] = None,
     as_json: options.Json = False,
     *,
     fitting: Fitting,
@@ -89,9 +92,12 @@ def redshift(
     from lyakit.results.summary import format_summary, redshift_summary
 
     config = fitting.config(method, reading, calibrated=calibrated)
-    z_sys = lyakit.estimate_redshift(reading.spectrum(file, z), z, seed=seed, config=config)
+    options.check_outputs((plot, "picture"), overwrite=False, inputs=[file, reading, config])
+    spectrum = reading.spectrum(file, z)
+    z_sys = lyakit.estimate_redshift(spectrum, z, seed=seed, config=config)
     summary = redshift_summary(z_sys)
     print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
+    options.write_outputs((plot, lambda path: lyakit.plot_lines(spectrum, z_sys, path)))
 
 
 @options.with_groups

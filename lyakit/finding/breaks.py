@@ -13,7 +13,14 @@ from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.finding.candidates import DOUBTED, REFUSED, not_covered, refusal_or_flag
 from lyakit.finding.evidence import Breaks
 from lyakit.finding.finder import find_lines
-from lyakit.finding.members import Member, different_redshifts, joined, masks_for, naming
+from lyakit.finding.members import (
+    Member,
+    different_redshifts,
+    flag_unused,
+    joined,
+    masks_for,
+    naming,
+)
 from lyakit.finding.modes import NEGLIGIBLE, Mode, Redshifts, Search
 from lyakit.finding.other_lines import trusted
 from lyakit.finding.slope import check_slope
@@ -112,6 +119,7 @@ def find_break(
         windows[spectra.index(one)] = replace(cut, **shown)  # type: ignore[arg-type]
     galaxy = joined(windows, members)
     galaxy[0].remarks[0].extend(remarks)
+    flag_unused(galaxy, members)
     return galaxy
 
 

@@ -14,7 +14,7 @@ from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit.finding.continua import WINGS, Continua
 from lyakit.finding.line_list import BROAD, line_list
-from lyakit.finding.pixels import FOR_BREAKS, FOR_LINES, Pixels
+from lyakit.finding.pixels import Pixels
 from lyakit.finding.windows import LineWindows
 from lyakit.model.forward import PEAK_OFFSET
 
@@ -22,6 +22,8 @@ STRENGTHS = np.array([0.1, 1, 10])
 """A galaxy's emission lines are all about so many times their typical equivalent widths."""
 NO_LINES = 0.02
 """The probability that a galaxy shows no line at all."""
+BINS = 300
+"""So many are enough for a continuum."""
 LYA_EW, LYA_FWHM = 50.0, 600.0
 """The prior σ in rest Å, and the km/s, of the one Gaussian that stands for Lyα beside a break."""
 
@@ -30,7 +32,7 @@ class Breaks:
     """The evidence for the continuum alone, in one spectrum's `window`."""
 
     def __init__(self, window: LineWindows) -> None:
-        self.pixels = Pixels(window, FOR_BREAKS)
+        self.pixels = Pixels(window, BINS)
         self._continua = Continua(self.pixels)
 
     def log_evidence(self, z: Array) -> Array:
@@ -59,7 +61,7 @@ class Evidence:
     """The evidence for the continuum and the lines, in one spectrum's `window`."""
 
     def __init__(self, window: LineWindows) -> None:
-        self.breaks, self.pixels = Breaks(window), Pixels(window, FOR_LINES)
+        self.breaks, self.pixels = Breaks(window), Pixels(window)
         self._continua = Continua(self.pixels)
 
     def at(self, z: float) -> "Trial":

@@ -274,11 +274,13 @@ class _Finder:
         )
 
     def _refusal(self, spectra: Gridded, row: int, z: float) -> LyakitError | None:
-        """Why a user who took up the suggestion of this redshift would be given no line."""
+        """Why a user who took up the suggestion of this redshift would be given no Lyα."""
         if not (self.suggests and self.identifies) or self.is_mock:
             return None
         trial = replace(self, suggests=False, forces=False, found=Found(), notes={})
         trial.add(spectra.select(np.array([row])), np.array([round(z, 4)]))
+        if any(windows.p_lya[0] < DOUBTED for windows in trial.found.windows):
+            return NoLineError("The line is probably not Lyα.")
         return next(iter(trial.found.failures.values()), None)
 
     def _fail(self, spectra: Gridded, row: int, error: LyakitError) -> None:

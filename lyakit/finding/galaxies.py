@@ -11,7 +11,7 @@ from lyakit._support.constants import KMS_PER_ANGSTROM, LYA
 from lyakit._support.errors import LyakitError
 from lyakit.finding.finder import find_lines
 from lyakit.finding.joint import find_joint_line
-from lyakit.finding.members import Member
+from lyakit.finding.members import Member, flag_unused
 from lyakit.finding.other_lines import other_lines_of
 from lyakit.finding.whole import masked_lines
 from lyakit.finding.windows import SEARCH, Galaxies, LineWindows
@@ -56,6 +56,8 @@ def around_lines(
             main.other_lines[row] = other_lines_of(
                 own, main[row], options["mask"], options["airglow"]
             )
+    for galaxy in found.groups if members[1:] else ():
+        flag_unused(galaxy, members)
     if window:
         found.groups = [[_masked(one, window) for one in group] for group in found.groups]
     return found

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lyakit._support.arrays import Array, interp_rows, pick
+from lyakit._support.arrays import Array, pick
 from lyakit._support.constants import FWHM_PER_SIGMA, LYA, SPEED_OF_LIGHT
 from lyakit.finding.line_list import LYMAN_ALPHA, features, line_list
 from lyakit.finding.line_shapes import EDGES, Partner, shape_evidence
@@ -175,6 +175,8 @@ class Identifier:
     ) -> None:
         self._spectra, self._search, self._rows = spectra, search, rows
         self._wavelength, self._kinds = wavelength[:, None], identities()
+        self._starts = 2 * spectra.wavelength.max() * np.arange(len(rows))[:, None]
+        self._end_to_end = (spectra.wavelength + self._starts).ravel()
         self._peak = np.rint(self._positions(self._wavelength)).astype(int)
         step, element = self._spectra.widths_at(self._peak[:, 0])
         self._step, self._element = step[:, None], element[:, None]
@@ -301,9 +303,11 @@ class Identifier:
     def _positions(self, wavelength: Array) -> Array:
         """The fractional pixel numbers of these Å, (n, k)."""
         nodes = self._spectra.wavelength
-        return interp_rows(
-            wavelength, nodes, np.broadcast_to(np.arange(nodes.shape[1]), nodes.shape)
-        )
+        along = wavelength.clip(nodes[:, :1], nodes[:, -1:]) + self._starts
+        after = self._end_to_end.searchsorted(along).clip(1, nodes.size - 1)
+        low, high = self._end_to_end[after - 1], self._end_to_end[after]
+        first = nodes.shape[1] * np.arange(len(nodes))[:, None]
+        return np.asarray(after - first - (high - along) / (high - low))
 
 
 def _normal(value: Array, mean: Array | float, variance: Array) -> Array:

@@ -85,14 +85,19 @@ def masks_for(members: Sequence[Member], mask: Ranges) -> list[list[tuple[float,
 def joined(windows: Mapping[int, LineWindows], members: Sequence[Member]) -> Galaxies:
     """One galaxy, from `windows` that are keyed by their position among its `members`.
 
-    The first shows Lyα best, so it settles any doubt about the others. A member that has no window
-    is flagged as unused.
+    The first shows Lyα best, so it settles any doubt about the others.
     """
     main, *others = (replace(one, number=members[at].number) for at, one in windows.items())
-    if unused := [member.name for at, member in enumerate(members) if at not in windows]:
-        main.remarks[0].append(remark("spectrum_unused.uncovered", names=" and ".join(unused)))
     for other in others:
         other.remarks[0] = [
             one for one in other.remarks[0] if not one.is_flag or one.code == "noise_estimated"
         ]
     return [main, *others]
+
+
+def flag_unused(galaxy: Galaxies, members: Sequence[Member]) -> None:
+    """Flag the `members` of one galaxy that gave neither a window nor other lines."""
+    used, mode = {one.number for one in galaxy}, galaxy[0].other_lines[0]
+    used |= {line.spectrum for line in mode.lines} if mode else set()
+    if unused := [member.name for member in members if member.number not in used]:
+        galaxy[0].remarks[0].append(remark("spectrum_unused.uncovered", names=" and ".join(unused)))

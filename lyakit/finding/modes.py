@@ -47,7 +47,7 @@ class Mode:
         error: that of `z`, with each tracer's scatter.
         log_weight: the log of its probability, less a constant.
         lines: those that are detected, the strongest first.
-        traced: what each tracer gives; none unless lines other than Lyα surely show.
+        traced: what each tracer gives, the surest first; none unless other lines surely show.
         agreed: those of them that gave `z`.
         unexplained: the signal-to-noise and the observed Å of the worst feature that is left.
         misfit: the χ² that is left, beyond what noise could give.
@@ -199,7 +199,12 @@ class Search:
         chances = max(searched / 2 / max((one.reach for one in traced), default=np.inf), 1)
         if sum(one.log_evidence for one in traced) < TRACED + np.log(chances):
             traced = []
-        stretch = (1 + fit.trials[0].z) * np.exp(fit.shift)
+        traced.sort(key=lambda one: -one.log_evidence)
+        start, misfit = np.log1p(fit.trials[0].z), sum(reading.misfit for reading in readings)
+        # A bright Lyα can hold the fit away from where the other lines lie.
+        if traced and abs(traced[0].place - start - fit.shift) > self._step:
+            readings = [Reading(trial, traced[0].place - start) for trial in fit.trials]
+        stretch = np.exp(start + fit.shift)
         each = zip(readings, self._spectra, strict=True)
         lines = [line for reading, spectrum in each for line in reading.lines(spectrum)]
         mode = Mode(
@@ -207,10 +212,10 @@ class Search:
             error=float(stretch * np.ptp(SHIFTS) * self._step),
             log_weight=fit.score + float(np.log(self._step / searched)),
             lines=sorted(lines, key=lambda line: -line.snr),
-            traced=sorted(traced, key=lambda one: -one.log_evidence),
+            traced=traced,
             agreed=[],
             unexplained=max(reading.unexplained() for reading in readings),
-            misfit=sum(reading.misfit for reading in readings),
+            misfit=misfit,
         )
         return mode.without(()) or mode
 
@@ -237,5 +242,5 @@ def _peaks(scores: Array, count: int) -> Array:
     peaks = np.flatnonzero(scores == scipy.ndimage.maximum_filter1d(scores, 7))
     highest = peaks[np.argsort(-scores[peaks], kind="stable")[:count]]
     return np.asarray(
-        highest[scores[highest] >= scores.max() - max(NEGLIGIBLE, np.ptp(scores) * 0.8)]
+        highest[scores[highest] >= scores.max() - max(NEGLIGIBLE, np.ptp(scores) * 0.6)]
     )

@@ -10,8 +10,10 @@ from lyakit._support.errors import NoLineError
 from lyakit.finding.members import Member, masks_for
 from lyakit.finding.modes import Mode, Redshifts, Search
 from lyakit.finding.whole import WholeSpectrum
-from lyakit.finding.windows import LineWindows
+from lyakit.finding.windows import SEARCH, LineWindows
+from lyakit.spectra.cleaning import MIN_PIXELS
 from lyakit.spectra.masking import Ranges
+from lyakit.spectra.pixels import velocity
 
 MOST_DOUBT = 0.05
 """The probability of a rival redshift, above which the lines are not used."""
@@ -27,6 +29,12 @@ def other_lines_of(
             spectra.append(WholeSpectrum(member, float(line.z[0]), own, airglow).everything)
     # A line that is not resolved may be a bump, and then says little of the redshift.
     is_sure = bool(line.is_resolved[0])
+    if is_sure:  # Its shape must not pull on the other lines.
+        peak = line.at(line.peak)[0]
+        spectra = [one.without(abs(velocity(one.wavelength, peak)) < SEARCH) for one in spectra]
+        spectra = [one for one in spectra if one.good.sum() >= MIN_PIXELS]
+    if not spectra:
+        return None
     with suppress(NoLineError):
         found = Search(spectra).redshifts(line.z_range[0], everywhere=False if is_sure else None)
         return trusted(found, is_sure)

@@ -21,8 +21,8 @@ CLIP = 2.5
 """Pixels that lie more than so many σ from the continuum count for less in it."""
 NARROW = 150.0
 """km/s: the FWHM of the line by which the noise is measured."""
-FOR_LINES, FOR_BREAKS = 40.0, 500.0
-"""km/s. Finer pixels are binned, which loses nothing of such a feature and bounds the work."""
+FINEST = 40.0
+"""km/s. Finer pixels are binned, which loses nothing of such a line and bounds the work."""
 FEWEST = 5
 """Pixels, once they are binned."""
 TINY = 0.1
@@ -35,7 +35,7 @@ are left out. Its lines are strong only below SPACE Å."""
 
 
 class Pixels:
-    """The m good pixels of one spectrum's `window`, none finer than `finest` km/s.
+    """The m good pixels of one spectrum's `window`, in about so many `bins` at most.
 
     Attributes:
         unit: the median error, in the spectrum's unit. The other fluxes are in units of it.
@@ -48,8 +48,8 @@ class Pixels:
             one over that variance.
     """
 
-    def __init__(self, window: LineWindows, finest: float) -> None:
-        self.wavelength, flux, error, self._width, fwhm = _binned(window, finest)
+    def __init__(self, window: LineWindows, bins: float = np.inf) -> None:
+        self.wavelength, flux, error, self._width, fwhm = _binned(window, bins)
         self.unit = float(median(error))
         self.flux, error = flux / self.unit, error / self.unit
         fwhm = np.where(np.isnan(fwhm), UNKNOWN_BLUR * self._width, fwhm / SHARPER)
@@ -124,16 +124,15 @@ class Pixels:
         return np.asarray(continuum)
 
 
-def _binned(window: LineWindows, finest: float) -> tuple[Array, ...]:
-    """The wavelength, flux, error, width and FWHM of pixels that are no finer than so many km/s."""
+def _binned(window: LineWindows, bins: float) -> tuple[Array, ...]:
+    """The wavelength, flux, error, width and FWHM of the pixels, once they are binned."""
     good = window.good[0]
     if window.has_milky_way[0]:
         good = good & ~_on_milky_way(window.wavelength[0])
     columns = window.wavelength, window.flux, window.error, window.fwhm_by_pixel
     wavelength, flux, error, fwhm = (column[0, good] for column in columns)
-    # A spectrum that is too short for so many bins gets narrower ones.
     speed = np.log(wavelength) * SPEED_OF_LIGHT
-    finest = min(finest, max(np.ptp(speed) / KNOT_PIXELS, FOR_LINES)) if speed.size else finest
+    finest = max(FINEST, np.ptp(speed) / bins) if speed.size else FINEST
     starts = np.flatnonzero(np.diff(speed // finest, prepend=-1))
     if starts.size < FEWEST:
         raise NoLineError("The spectrum is too short to show a line beside its continuum.")

@@ -71,7 +71,6 @@ class LineSearch:
         error: (n, m) the measured noise.
         excess: (n, m) the flux above the level that a line would rise from, on any scale.
         continuum: (n, m) on the same scale.
-        lines: (n, k).
     """
 
     def __init__(self, spectra: Gridded, step: float, hidden: Array) -> None:
@@ -111,9 +110,15 @@ class LineSearch:
         self._weighted_flux = weight * flux
         self.excess = (flux - self._baseline) * good
         self._signal, self._weight = running_total(weight * self.excess), running_total(weight)
-        self.lines = self._distinct_lines(*self._significance())
-        if step > COARSE:
-            self.lines.snr[_are_shoulders(self.lines, flux, good)] = 0
+        self._flux_and_good = flux, good
+
+    @cached_property
+    def lines(self) -> Lines:
+        """(n, k)."""
+        lines = self._distinct_lines(*self._significance())
+        if self.step > COARSE:
+            lines.snr[_are_shoulders(lines, *self._flux_and_good)] = 0
+        return lines
 
     @property
     def continuum_noise(self) -> Noise:

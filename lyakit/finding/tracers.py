@@ -29,7 +29,7 @@ class FoundLine(NamedTuple):
 
     Attributes:
         tracer: the gas that it moves with, or "" if it gives no redshift.
-        wavelength, fwhm: in observed Å. The second is the instrument's.
+        wavelength, fwhm: in observed Å, at its strongest member. The second is the instrument's.
         flux: in the spectrum's unit times Å; negative for absorption.
         in_cgs: whether that is erg/s/cm².
         spectrum: which of the galaxy's spectra shows it, from 1.
@@ -94,12 +94,12 @@ class Reading:
             # One line can be in several groups, whose fluxes add; a doublet's members add as noise.
             _, member = np.unique(lines.laboratory[own], return_inverse=True)
             if (snr := np.hypot.reduce(np.bincount(member, self.snr[own]))) > DETECTED:
-                shares = self.snr[own] / self.snr[own].sum()
+                main = own[self.snr[own].argmax()]
                 line = FoundLine(
-                    name=str(lines.names[own[0]]),
-                    tracer=str(lines.tracer[own[0]]),
-                    wavelength=float(shares @ self.centre[own]),
-                    fwhm=float(shares @ self._blur[own]),
+                    name=str(lines.names[main]),
+                    tracer=str(lines.tracer[main]),
+                    wavelength=float(self.centre[main]),
+                    fwhm=float(self._blur[main]),
                     flux=float(flux[own].sum()),
                     in_cgs=bool(spectrum.in_cgs[0]),
                     snr=float(snr),

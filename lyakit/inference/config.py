@@ -97,6 +97,10 @@ class FitConfig(UsesGeometry, Balmer):
         options = {**given.get("options", {}), **stated, **options}
         return cls.read(given | settings | ({"options": options} if options else {}))
 
+    def check_used(self, has_columns: bool = False) -> None:
+        """A fit may find the Balmer lines for itself."""
+        super().check_used(has_columns or (self.other_lines and self.method != "measure"))
+
     @property
     def method_options(self) -> dict[str, Any]:
         return self.options | ({"network": self.network} if self.network else {})

@@ -75,7 +75,8 @@ FLAGS: dict[str, str | Callable[..., str]] = {
     "not_lya.line": _other_line,
     "not_lya.break": _other_break,
     "stronger_line": "There is a far stronger line at z = {z:.4f}. Is the guess of z right?",
-    "spectrum_unused.uncovered": "Left out {names}, which has too few good pixels near Lyα.",
+    "spectrum_unused.uncovered": "Left out {names}, which has too few good pixels near Lyα, "
+    "and no other line that is used.",
     "spectrum_unused.dark": "Spectrum {spectrum} shows none of the model's light, so it adds "
     "little. Check that it is of the same galaxy.",
     "peaks_apart": "The peak of spectrum {number} lies {speed:.0f} km/s from that of the spectrum "

@@ -17,6 +17,7 @@ SYMBOLS = {
     "luminosity": r"L_{\mathrm{Ly}\alpha}",
     "ew": r"\mathrm{EW}_0",
     "continuum": r"f_\mathrm{cont}",
+    "v_abs": r"v_\mathrm{abs}",
     "v_red": r"v_\mathrm{red}",
     "v_blue": r"v_\mathrm{blue}",
     "separation": r"v_\mathrm{sep}",

@@ -184,3 +184,29 @@ def test_real_emitters_are_found_among_sky_lines():
 def test_real_interlopers_are_refused(reference_data):
     (path,) = reference_data.glob("formats/udf10_00106*")
     assert "O III]" in suggestions(lyakit.read_spectrum(path), 4.86)[0]
+
+
+def real_line(name, galaxy, z):
+    (row,) = (row for row in read_rows(f"{name}/catalogue.csv") if row["name"] == galaxy)
+    return find_line(finder.spectrum_of(row), z)
+
+
+@pytest.mark.usefixtures("reference_data")
+@pytest.mark.parametrize(
+    ("name", "galaxy", "z"),
+    [("lasd", "SDSSJ0213+1259", 0.183), ("classy", "J0823+2806", 0.05)],
+    ids=["a ripple on the continuum", "errors that follow the counts"],
+)
+def test_real_continua_show_no_line(name, galaxy, z):
+    with pytest.raises(NoLineError):
+        real_line(name, galaxy, z)
+
+
+@pytest.mark.usefixtures("reference_data")
+@pytest.mark.parametrize(
+    ("galaxy", "z"),
+    [("SDSSJ1112+5503", 0.22), ("SDSSJ1414+0540", 0.166)],
+    ids=["on an uneven floor", "among other bumps"],
+)
+def test_real_bumps_are_doubted(galaxy, z):
+    assert "doubtful_line" in real_line("lasd", galaxy, z).warnings[0]
