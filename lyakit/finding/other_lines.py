@@ -17,6 +17,9 @@ from lyakit.spectra.pixels import velocity
 
 MOST_DOUBT = 0.05
 """The probability of a rival redshift, above which the lines are not used."""
+USUAL_OFFSETS, OVERRULES = (-300.0, 1000.0), 25.0
+"""The km/s from systemic between which a resolved Lyα peaks; and the ln Z that lines need if they
+put the galaxy anywhere else."""
 
 
 def other_lines_of(
@@ -37,7 +40,10 @@ def other_lines_of(
         return None
     with suppress(NoLineError):
         found = Search(spectra).redshifts(line.z_range[0], everywhere=False if is_sure else None)
-        return trusted(found, is_sure)
+        offset = velocity(1 + line.z[0], 1 + found.modes[0].z)
+        is_usual = is_sure and USUAL_OFFSETS[0] < offset < USUAL_OFFSETS[1]
+        evidence = sum(one.log_evidence for one in found.modes[0].traced)
+        return trusted(found, is_usual) if is_usual or evidence > OVERRULES else None
     return None
 
 
@@ -47,24 +53,16 @@ def by_other_lines(
     """A whole spectrum that shows no Lyα, if its `other_lines` settle it. `z` may be NaN."""
     with suppress(NoLineError):
         whole = WholeSpectrum(member, z, mask, airglow).everything
-        mode = trusted(Search([whole]).redshifts(whole.z_range[0]), is_sure=False)
+        mode = trusted(Search([whole]).redshifts(whole.z_range[0]), is_expected=False)
         if mode and not (np.isnan(z) and mode.lone_line):
             return replace(whole, other_lines=np.array([mode]))
     return None
 
 
-def trusted(found: Redshifts, is_sure: bool) -> Mode | None:
-    """The redshift that lines other than Lyα settle, if they do. Unless Lyα `is_sure`, they must
+def trusted(found: Redshifts, is_expected: bool) -> Mode | None:
+    """The redshift that lines other than Lyα settle, if they do. Unless it `is_expected`, it must
     also explain the spectrum, and explain it best."""
-    best = found.modes[0]
-    rivals = sum(
-        w
-        for mode, w in zip(found.modes, found.weights, strict=True)
-        if mode is not best and mode.traced
-    )
-    is_settled = best.traced and rivals < MOST_DOUBT
-    return (
-        best
-        if is_settled and (is_sure or (best.is_explained and found.p_within > 1 - MOST_DOUBT))
-        else None
-    )
+    best, *others = found.modes
+    doubt = found.weights[1:] @ [bool(mode.traced) for mode in others]
+    explains = best.is_explained and found.p_within > 1 - MOST_DOUBT
+    return best if best.traced and doubt < MOST_DOUBT and (is_expected or explains) else None
