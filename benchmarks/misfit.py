@@ -25,9 +25,9 @@ def fit_twice(job):
     spectrum, z = lasd.spectrum_of(row, "cos"), row["z_true"]
     known_z = {"z": lyakit.Gaussian(z, KNOWN_TO * (1 + z) / lyakit.SPEED_OF_LIGHT)}
     with patch.object(covariance, "MISFIT_LENGTH", length):
+        alone = {"method": method, "misfit": share, "other_lines": False, "seed": 1}
         free, known = (
-            lyakit.fit(spectrum, row["z"], method=method, misfit=share, priors=priors, seed=1)
-            for priors in ({}, known_z)
+            lyakit.fit(spectrum, row["z"], priors=priors, **alone) for priors in ({}, known_z)
         )
     miss = lyakit.LYA * (free.posterior["z"].values - z) / (1 + z)
     samples = np.array([*(_scaled(free, name) for name in NAMES), miss])
@@ -39,7 +39,15 @@ def fit_twice(job):
     holds = (low <= targets) & (targets <= high)
     inflow = float(free.posterior["v_exp"].median()) < 0
     flags = "z_tension" in known.flags, "poor_fit" in free.flags
-    return score.sum(), *holds, (high - low)[0] / 2, middle[2], inflow, *flags
+    return (
+        score.sum(),
+        *holds,
+        (high - low)[0] / 2,
+        middle[2],
+        inflow,
+        *flags,
+        *(middle - targets)[:2],
+    )
 
 
 def _scaled(result, name):
@@ -48,7 +56,7 @@ def _scaled(result, name):
 
 
 def summarise(report, found):
-    _, log_nh, v_exp, z, error, miss, inflow, tension, poor = found.T
+    _, log_nh, v_exp, z, error, miss, inflow, tension, poor, by_nh, by_v = found.T
     for name, holds in (("log N", log_nh), ("v", v_exp)):
         report(
             f"  the free 68% interval holds the median with z known: {name}",
@@ -56,6 +64,8 @@ def summarise(report, found):
             0.62,
             0.85,
         )
+    report("  mean of log N, less that with z known", by_nh.mean(), -0.1, 0.1)
+    report("  the same of log v", by_v.mean())
     report("  median error of log N", np.median(error), at_most=0.28)
     report(
         f"  uncalibrated z, {miss.mean():+.2f} Å off and holding {z.mean():.0%}: scatter",

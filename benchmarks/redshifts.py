@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from copy import copy
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -47,7 +48,11 @@ def measure(name, spectrum, guess, z_true, method, secure=False, **settings):
     if method in ESTIMATORS:
         z = lyakit.estimate_redshift(line, method=method)
         return name, z_true, True, {"z": np.full(SAMPLES, float(z))}
-    return one_fit(name, z_true, lyakit.fit(line, method=method, seed=1, **settings), line)
+    # A calibration is fitted to the gas as it is before any calibration has moved it.
+    geometry = copy(lyakit.load_geometry(settings.pop("geometry", PAPERS_GEOMETRY)))
+    geometry.calibration = None
+    result = lyakit.fit(line, method=method, geometry=geometry, seed=1, **settings)
+    return one_fit(name, z_true, result, line)
 
 
 def _measure_nearby(instrument, method, settings, row):

@@ -43,7 +43,7 @@ def other_lines_of(
         offset = velocity(1 + line.z[0], 1 + found.modes[0].z)
         is_usual = is_sure and USUAL_OFFSETS[0] < offset < USUAL_OFFSETS[1]
         evidence = sum(one.log_evidence for one in found.modes[0].traced)
-        return trusted(found, is_usual) if is_usual or evidence > OVERRULES else None
+        return trusted(found, bool(is_usual)) if is_usual or evidence > OVERRULES else None
     return None
 
 

@@ -12,7 +12,7 @@ from lyakit.inference.assessment import POOR_SHAPE, Assessment, with_models
 from lyakit.inference.method import Job, remarks_on, settings_of, statistics_of
 from lyakit.inference.other_lines import absorption_velocity, diagnostics_of, with_own_balmer
 from lyakit.inference.problems import Problem
-from lyakit.inference.systemic import systemic_redshift
+from lyakit.inference.systemic import gas_at, systemic_redshift
 from lyakit.interfaces.samples import Samples
 from lyakit.measuring.escape import escape_fraction
 from lyakit.measuring.exposures import observe_galaxies
@@ -89,21 +89,25 @@ class Fits:
 
 
 def report(fits: Fits, job: Job, fitter: str, allows_igm: bool) -> Results:
-    lines, model, values = fits.galaxies[0], fits.models[0], fits.values
+    lines, model, values = fits.galaxies[0], fits.models[0], dict(fits.values)
     priors = [problem.priors for problem in fits.problems]
-    ordered = {name: np.sort(samples) for name, samples in values.items()}
+    remarks = remarks_on(fits.galaxies, fits.samples)
+    if notes := worded({}, (note for degrader in model.degraders for note in degrader.notes)):
+        remarks = [own + notes for own in remarks]
+    flags.flag_misfit(remarks, fits.galaxies, model, fits.assessments)
     chosen = representative(values["z"], job.kept)
+    z_sys, quantities = _to_publish(fits, job, fitter, chosen, remarks)
+    # The calibration is of real galaxies, which the model misfits.
+    if model.misfit and "mock" not in lines.origin.attrs:
+        is_known = np.array([problem.on_z.is_known for problem in fits.problems])
+        values |= gas_at(np.where(is_known[:, None], values["z"], z_sys), values, model, priors)
+
+    ordered = {name: np.sort(samples) for name, samples in values.items()}
     parameters, pressed, labels = {}, {}, derived.labels_of(model, fits.free)
     for name, samples in values.items():
         percentiles = sorted_quantiles(ordered[name], SHARES)
         constraint, pressed[name] = constraint_of(percentiles, [own[name] for own in priors])
         parameters[name] = Quantity(pick(samples, chosen), percentiles, constraint, labels[name])
-
-    remarks = remarks_on(fits.galaxies, fits.samples)
-    if notes := worded({}, (note for degrader in model.degraders for note in degrader.notes)):
-        remarks = [own + notes for own in remarks]
-    flags.flag_misfit(remarks, fits.galaxies, model, fits.assessments)
-    quantities = _to_publish(fits, job, fitter, chosen, remarks)
     quantities |= parameters | derived.derived(lines, fits.models, parameters)
     quantities |= _flux_scales(fits, chosen.shape[1], remarks)
     flags.flag_edges(remarks, parameters, pressed, priors)
@@ -129,8 +133,9 @@ def report(fits: Fits, job: Job, fitter: str, allows_igm: bool) -> Results:
 
 def _to_publish(
     fits: Fits, job: Job, fitter: str, chosen: Array, remarks: Remarks
-) -> dict[str, Quantity]:
-    """`z_sys` at the `chosen` samples and, for a line, what is observed and the escape fraction."""
+) -> tuple[Array, dict[str, Quantity]]:
+    """Every sample of `z_sys`. Then its row, at the `chosen` samples, and for a line those of what
+    is observed and of the escape fraction."""
     lines, model, assessment = fits.galaxies[0], fits.models[0], fits.assessments[0]
     features, observation = dict(fits.values), None
     if model.geometry.needs_line:
@@ -144,7 +149,7 @@ def _to_publish(
     is_alone = np.array([one.from_lines for one in on_z]) & ~lines.has_line
     v_abs = absorption_velocity(lines, rows["z_sys"].samples, is_alone)
     if observation is None:
-        return rows | v_abs
+        return z_sys, rows | v_abs
     count = chosen.shape[1]
     seen = observed(observation, z_sys, model.continuum, max(count, OBSERVED_SAMPLES), remarks)
     known = enumerate(job.known_of(lines))
@@ -152,7 +157,7 @@ def _to_publish(
     f_esc = escape_fraction(seen["flux"], seen["ew"], lines.z >= IGM_FROM_Z, balmer, remarks)
     flags.flag_line(remarks, lines)
     rows |= {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()}
-    return rows | v_abs
+    return z_sys, rows | v_abs
 
 
 def _flux_scales(fits: Fits, count: int, remarks: Remarks) -> dict[str, Quantity]:

@@ -1,6 +1,6 @@
 """A fit's `z_sys`: the user's, the other lines', the calibrated one, or else the model's."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,15 @@ from lyakit.interfaces.geometry import Geometry
 from lyakit.model.default_degraders import is_default
 from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.model.prior_choice import RedshiftPrior
-from lyakit.model.priors import Logistic, Prior, Tabulated
+from lyakit.model.priors import EitherSign, Logistic, Prior, Tabulated
 from lyakit.remarks import Remark, Remarks, add_remark, remark, worded
 from lyakit.results import light_profile
 from lyakit.results.calibration import Calibration
 
 TENSION = 3.0
 """Two redshifts disagree if they lie so many standard deviations apart."""
+MOST_PULL = 2.0
+"""The gas follows a calibration for at most so many standard deviations of the model's z."""
 MOST_WEIGHT = 4.0
 """The log of the most weight that a sample gains for lying in a prior's tail."""
 
@@ -131,6 +133,30 @@ def systemic_redshift(
             if given := priors[row].given:
                 z_sys[row] = _within(given, z_sys[row], z[row])
     return z_sys
+
+
+def gas_at(
+    z_sys: Array, values: Values, model: Model, priors: Sequence[Mapping[str, Prior]]
+) -> Values:
+    """The samples, (n, k), with each galaxy's gas as it is when the model's z is that of `z_sys`.
+
+    The gas and z can stand in for each other, so it slides along its own regression on z.
+    """
+    z = values["z"] - values["z"].mean(axis=1, keepdims=True)
+    spread = np.maximum(z.std(axis=1), 1e-12)
+    pull = np.clip((z_sys.mean(axis=1) - values["z"].mean(axis=1)) / spread, -MOST_PULL, MOST_PULL)
+    moved = dict(values)
+    for parameter in model.geometry.parameters:
+        x = values[parameter.name]
+        is_scale = parameter.log or isinstance(parameter.default_prior, EitherSign)
+        scaled = np.log(np.maximum(abs(x), 1e-30)) if is_scale else x
+        step = (np.einsum("nk,nk->n", z, scaled) / z.shape[1] / spread * pull)[:, None]
+        slid = x * np.exp(step) if is_scale else x + step
+        low, high = np.array(
+            [(own[parameter.name].low, own[parameter.name].high) for own in priors]
+        ).T[..., None]
+        moved[parameter.name] = np.where((slid >= low) & (slid <= high), slid, x)
+    return moved
 
 
 def _caveat(geometry: Geometry, method: str) -> list[Remark]:
