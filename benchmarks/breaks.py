@@ -170,7 +170,7 @@ def on_jwst(report):
 
     both = [jwst("hlsp_jades*g140m*"), jwst("hlsp_jades*prism*")]
     for geometry in ("thin-shell", "damped"):
-        result = lyakit.fit(both, 8.28, geometry=geometry, seed=1)
+        result = lyakit.fit(both, 8.28, geometry=geometry, other_lines=False, seed=1)
         rank = float((result.posterior["z_sys"] < JADES_Z).mean())
         report(
             f"JADES grating and prism, {geometry}: quantile of the systemic z", rank, 0.025, 0.975

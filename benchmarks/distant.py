@@ -55,7 +55,9 @@ def misses(method, row):
     """Samples of z_sys less the truth, in km/s; None if the method has no answer."""
     spectrum = lyakit.read_spectrum(row["file"], resolution=row["resolution"])
     try:
-        z = lyakit.estimate_redshift(spectrum, row["z"], method=method, seed=1).values
+        z = lyakit.estimate_redshift(
+            spectrum, row["z"], method=method, other_lines=False, seed=1
+        ).values
     except lyakit.LyakitError:
         return None
     return np.atleast_1d(rest_angstroms(z, row["z_true"]) * lyakit.KMS_PER_ANGSTROM)

@@ -30,6 +30,10 @@ class NotLyaError(NoLineError):
     z = np.nan
 
 
+class DoubtedError(NoLineError):
+    """The line could be fitted, but is probably not Lyα."""
+
+
 def refusal_or_flag(doubt: Remark, refuses: bool) -> list[Remark]:
     """The flag `not_lya`. If it is a clear case, and the caller `refuses` those, it is raised."""
     if refuses and doubt.values["p_lya"] < REFUSED:
@@ -89,13 +93,14 @@ def clear_line(
         return error.z
     if lines.doubles[:1].any() and lines.snr[0] >= needed:
         return float(lines.z[0])
-    listed = [
-        f"z = {z:.4f} ({wavelength:.1f} Å, S/N {snr:.0f})"
+    tried = {
+        f"z = {z:.4f} ({wavelength:.1f} Å, S/N {snr:.0f})": refusal(z)
         for z, wavelength, snr in zip(
             lines.z[:MOST_TRIED], lines.wavelength, lines.snr, strict=False
         )
-        if not refusal(z)
-    ]
+    }
+    listed = [text for text, error in tried.items() if not error]
+    listed = listed or [text for text, error in tried.items() if isinstance(error, DoubtedError)]
     if not listed:
         raise NoEmissionError(f"The spectrum shows no emission line.{at_rest}")
     doubt = "No single line stands out" if listed[1:] else "No line is surely Lyα"

@@ -12,6 +12,7 @@ from lyakit._support.constants import LYA
 from lyakit._support.errors import LyakitError, NoLineError
 from lyakit.finding.candidates import (
     DOUBTED,
+    DoubtedError,
     NoEmissionError,
     clear_line,
     not_covered,
@@ -224,7 +225,7 @@ class _Finder:
             for row in np.flatnonzero(found.p_lya < DOUBTED).tolist():
                 doubt = remark("not_lya.line", wavelength=own.wavelength[row], **found.of(row))
                 # Beside a mere bump, a limit on Lyα can still be measured.
-                refuses = self.refuses and (own.doubles[row] or not self.forces)
+                refuses = self.refuses and bool(found.rival[row] or not self.forces)
                 try:
                     flags[at[row]] += refusal_or_flag(doubt, refuses)
                 except NoLineError as error:
@@ -280,7 +281,7 @@ class _Finder:
         trial = replace(self, suggests=False, forces=False, found=Found(), notes={})
         trial.add(spectra.select(np.array([row])), np.array([round(z, 4)]))
         if any(windows.p_lya[0] < DOUBTED for windows in trial.found.windows):
-            return NoLineError("The line is probably not Lyα.")
+            return DoubtedError()
         return next(iter(trial.found.failures.values()), None)
 
     def _fail(self, spectra: Gridded, row: int, error: LyakitError) -> None:

@@ -23,8 +23,10 @@ SKEWS = {1.0: 0.15, 2.0: 0.45, 4.0: 0.4}
 """Lyα's red side is so many times as wide as its blue side."""
 BLUE_PEAKS = {
     (0.0, 0.0): 0.6,
-    **dict.fromkeys(product((-220.0, -330.0, -480.0, -680.0, -900.0), (0.25,)), 0.06),
-    **dict.fromkeys(product((-220.0, -330.0, -480.0, -680.0, 330.0, 560.0), (0.7,)), 0.1 / 6),
+    (-220.0, 0.25): 0.02,
+    (-220.0, 0.7): 0.002,
+    **dict.fromkeys(product((-330.0, -480.0, -680.0, -900.0), (0.25,)), 0.07),
+    **dict.fromkeys(product((-330.0, -480.0, -680.0, 330.0, 560.0), (0.7,)), 0.02),
 }
 """The km/s and the relative height of its second peak, which is seldom the red one."""
 RATIOS = {0.75: 0.25, 1.0: 0.5, 1.4: 0.25}

@@ -69,8 +69,9 @@ class Mode:
 
     @property
     def is_explained(self) -> bool:
-        """Whether no feature is left that is stronger than its own lines."""
-        return self.unexplained[0] < max([SURE, *(line.snr for line in self.tracing)])
+        """Whether no feature is left that is stronger than its own lines together."""
+        own = np.hypot.reduce([0, *(line.snr for line in self.tracing)])
+        return bool(self.unexplained[0] < max(SURE, own))
 
     @property
     def lone_line(self) -> FoundLine | None:

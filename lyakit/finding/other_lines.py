@@ -11,6 +11,7 @@ from lyakit.finding.members import Member, masks_for
 from lyakit.finding.modes import Mode, Redshifts, Search
 from lyakit.finding.whole import WholeSpectrum
 from lyakit.finding.windows import SEARCH, LineWindows
+from lyakit.remarks import flags_of
 from lyakit.spectra.cleaning import MIN_PIXELS
 from lyakit.spectra.masking import Ranges
 from lyakit.spectra.pixels import velocity
@@ -20,12 +21,16 @@ MOST_DOUBT = 0.05
 USUAL_OFFSETS, OVERRULES = (-300.0, 1000.0), 25.0
 """The km/s from systemic between which a resolved Lyα peaks; and the ln Z that lines need if they
 put the galaxy anywhere else."""
+GLARING = 20.0
+"""A feature of this signal-to-noise must be explained, even where Lyα agrees with the lines."""
 
 
 def other_lines_of(
     members: Sequence[Member], line: LineWindows, mask: Ranges, airglow: bool | None
 ) -> Mode | None:
     """From all the spectra of one galaxy, whose Lyα is this `line`; None if they show none."""
+    if "broad_line" in flags_of(line.remarks[0]):  # Its wings would pass for other lines.
+        return None
     spectra = []
     for member, own in zip(members, masks_for(members, mask), strict=True):
         with suppress(NoLineError):  # It has next to no pixels.
@@ -41,9 +46,10 @@ def other_lines_of(
     with suppress(NoLineError):
         found = Search(spectra).redshifts(line.z_range[0], everywhere=False if is_sure else None)
         offset = velocity(1 + line.z[0], 1 + found.modes[0].z)
-        is_usual = is_sure and USUAL_OFFSETS[0] < offset < USUAL_OFFSETS[1]
+        is_usual = is_sure and bool(USUAL_OFFSETS[0] < offset < USUAL_OFFSETS[1])
+        is_usual &= found.modes[0].unexplained[0] < GLARING
         evidence = sum(one.log_evidence for one in found.modes[0].traced)
-        return trusted(found, bool(is_usual)) if is_usual or evidence > OVERRULES else None
+        return trusted(found, is_usual) if is_usual or evidence > OVERRULES else None
     return None
 
 

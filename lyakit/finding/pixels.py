@@ -39,7 +39,7 @@ class Pixels:
 
     Attributes:
         unit: the median error, in the spectrum's unit. The other fluxes are in units of it.
-        wavelength, flux, weight: (m,). The weight is the inverse variance.
+        wavelength, width, flux, weight: (m,). The weight is the inverse variance.
         blur: (m,) the instrument's σ in Å, with the width of a pixel.
         splines: (m, knots) the continuum's basis.
         continuum: (m,) a fit of those that passes over lines.
@@ -49,11 +49,11 @@ class Pixels:
     """
 
     def __init__(self, window: LineWindows, bins: float = np.inf) -> None:
-        self.wavelength, flux, error, self._width, fwhm = _binned(window, bins)
+        self.wavelength, flux, error, self.width, fwhm = _binned(window, bins)
         self.unit = float(median(error))
         self.flux, error = flux / self.unit, error / self.unit
-        fwhm = np.where(np.isnan(fwhm), UNKNOWN_BLUR * self._width, fwhm / SHARPER)
-        self.blur = np.sqrt((fwhm / FWHM_PER_SIGMA) ** 2 + self._width**2 / 12)
+        fwhm = np.where(np.isnan(fwhm), UNKNOWN_BLUR * self.width, fwhm / SHARPER)
+        self.blur = np.sqrt((fwhm / FWHM_PER_SIGMA) ** 2 + self.width**2 / 12)
         self.splines = self._splines()
         self.weight = 1 / (error**2 + (FLOOR * self.flux) ** 2)
         self.continuum = self._clipped_fit()
@@ -102,12 +102,12 @@ class Pixels:
     def nearest(self, wavelength: Array) -> tuple[Array, Array]:
         """The pixel nearest to each of these Å, and whether it is near enough to cover it."""
         index = ((self.wavelength[1:] + self.wavelength[:-1]) / 2).searchsorted(wavelength)
-        return index, abs(self.wavelength[index] - wavelength) < 1.5 * self._width[index]
+        return index, abs(self.wavelength[index] - wavelength) < 1.5 * self.width[index]
 
     def _splines(self) -> Array:
         """Cubic B-splines, even in the pixels."""
         count = self.flux.size
-        speed = SPEED_OF_LIGHT * np.sum(self._width / self.wavelength)
+        speed = SPEED_OF_LIGHT * np.sum(self.width / self.wavelength)
         spans = int(np.clip(min(count / KNOT_PIXELS, speed / KNOT_SPEED), 1, MOST_KNOTS))
         edges = self.wavelength[np.linspace(0, count - 1, spans + 1).astype(int)]
         knots = np.pad(edges, 3, "edge")

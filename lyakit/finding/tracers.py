@@ -14,6 +14,9 @@ from lyakit.finding.windows import LineWindows
 
 DETECTED = 3.0
 """The signal-to-noise of a line that is reported."""
+BRIGHT, WHOLE = 8.0, 0.93
+"""From this signal-to-noise a line's own shape shows, so its flux includes what the model leaves.
+It is whole if pixels cover this share of it."""
 SLACK = 450.0
 """km/s by which a tracer may lie from where the others put it, beyond three times its own σ."""
 CALIBRATION = 0.1
@@ -32,6 +35,7 @@ class FoundLine(NamedTuple):
         wavelength, fwhm: in observed Å, at its strongest member. The second is the instrument's.
         flux: in the spectrum's unit times Å; negative for absorption.
         in_cgs: whether that is erg/s/cm².
+        is_whole: whether good pixels cover it, so that its flux is sound.
         spectrum: which of the galaxy's spectra shows it, from 1.
     """
 
@@ -41,6 +45,7 @@ class FoundLine(NamedTuple):
     fwhm: float
     flux: float
     in_cgs: bool
+    is_whole: bool
     snr: float
     spectrum: int
 
@@ -79,34 +84,45 @@ class Reading:
         left, precision = np.zeros((2, self.centre.size))
         profiles = pixels.profiles(self.centre[trial.covered], lines.fwhm[trial.covered])
         left[trial.covered], precision[trial.covered] = pixels.filtered(self._residuals, *profiles)
+        self._flux = fluxes[lines.group] * lines.ratio * trial.covered
         # A line that only its group's ratios call for is not seen.
-        flux = fluxes[lines.group] * abs(lines.ratio)
-        flux += np.minimum(np.sign(lines.ratio) * left / (precision + 1e-300), 0)
-        self._flux = np.maximum(flux, 0) * trial.covered
-        self.snr = self._flux * np.sqrt(precision)
+        is_same = (lines.laboratory == lines.laboratory[:, None]) & (
+            lines.ratio * lines.ratio[:, None] > 0
+        )
+        seen = 1 + left / (precision * (is_same @ self._flux) + 1e-300)
+        self.snr = abs(self._flux) * seen.clip(0, 1) * np.sqrt(precision)
 
     def lines(self, spectrum: LineWindows) -> list[FoundLine]:
         """Those that are detected in the `spectrum` that was tried."""
         lines, found, seen = line_list(), [], np.flatnonzero(self.snr > 0)
-        flux = self._trial.pixels.unit * self._flux * np.sign(lines.ratio)
+        unit = self._trial.pixels.unit
         kinds = zip(lines.names[seen].tolist(), lines.tracer[seen].tolist(), strict=True)
         for own in (seen[rows] for rows in groups_of(kinds)):
             # One line can be in several groups, whose fluxes add; a doublet's members add as noise.
             _, member = np.unique(lines.laboratory[own], return_inverse=True)
             if (snr := np.hypot.reduce(np.bincount(member, self.snr[own]))) > DETECTED:
                 main = own[self.snr[own].argmax()]
+                left, covered = self._sums(main)
                 line = FoundLine(
                     name=str(lines.names[main]),
                     tracer=str(lines.tracer[main]),
                     wavelength=float(self.centre[main]),
                     fwhm=float(self._blur[main]),
-                    flux=float(flux[own].sum()),
+                    flux=float(unit * (self._flux[own].sum() + left * (snr > BRIGHT))),
                     in_cgs=bool(spectrum.in_cgs[0]),
+                    is_whole=covered > WHOLE,
                     snr=float(snr),
                     spectrum=spectrum.number,
                 )
                 found.append(line)
         return found
+
+    def _sums(self, line: int) -> tuple[float, float]:
+        """The flux that the model leaves around a listed line, and the share that is covered."""
+        pixels = self._trial.pixels
+        index, shape = pixels.profiles(self.centre[[line]], line_list().fwhm[line])
+        widths = pixels.width[index] * (shape > 0)
+        return float((self._residuals[index] * widths).sum()), float((shape * widths).sum())
 
     def traced(self) -> list[Traced]:
         """Each tracer is scanned in velocity, with the other lines held as they are."""

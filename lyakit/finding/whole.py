@@ -33,8 +33,9 @@ FOREST_FROM = 2.0
 """From this redshift the lines to the blue are the forest's, whose mean the model includes."""
 MILKY_WAY = 15.0
 """Å either side of 1216 that its trough may darken."""
-LONGEST_GAP = 0.05
-"""In ln λ: with no pixel so near to Lyα, a spectrum shows no more than the continuum."""
+LONGEST_GAP = 4000.0
+"""km/s, beyond a resolution element. With no pixel so near to Lyα, a spectrum shows no more than
+the continuum."""
 
 
 class WholeSpectrum:
@@ -82,7 +83,8 @@ class WholeSpectrum:
 
     def reaches_line(self, z: float) -> bool:
         """Whether it has pixels near Lyα."""
-        return bool(abs(np.log(self.wavelength / (LYA * (1 + z)))).min() < LONGEST_GAP)
+        gap = abs(velocity(self.wavelength, LYA * (1 + z))).min()
+        return bool(gap < LONGEST_GAP + self.element(z))
 
     def has_milky_way(self, z: float, window: Window) -> bool:
         """Whether our own galaxy's trough may lie in the `window`."""

@@ -20,8 +20,10 @@ from lyakit.results.quantity import Quantity
 ABSORPTION = "absorption"
 """The tracer whose velocity is `v_abs`."""
 IN_THE_WIND = ABSORPTION, "resonant"
-BALMER_SNR = 5.0
-"""From this signal-to-noise, Hα or Hβ gives the escape fraction."""
+BALMER = {"Hα": "halpha_flux", "Hβ": "hbeta_flux"}
+BALMER_SNR, BALMER_ERROR = 5.0, 0.07
+"""From this signal-to-noise they give the escape fraction. Blends and the flux calibration add this
+relative error."""
 STREAM = 12
 """That of `gaussian_samples`."""
 
@@ -67,9 +69,12 @@ def with_own_balmer(given: Balmer, lines: LineWindows, row: int) -> Balmer:
         return given
     fluxes = given.model_dump(include={"ebv", "ebv_error"})
     # The lines come strongest first, so the best spectrum of each has the last word.
-    for line in (one for one in mode.lines[::-1] if one.in_cgs and one.snr > BALMER_SNR):
-        if key := {"Hα": "halpha_flux", "Hβ": "hbeta_flux"}.get(line.name):
-            fluxes |= {key: line.flux, f"{key}_error": line.flux / line.snr}
+    for line in (one for one in mode.lines[::-1] if one.in_cgs and one.is_whole and one.flux > 0):
+        if (key := BALMER.get(line.name)) and line.snr > BALMER_SNR:
+            fluxes |= {
+                key: line.flux,
+                f"{key}_error": line.flux * np.hypot(1 / line.snr, BALMER_ERROR),
+            }
     return MeasuredBalmer(**fluxes)
 
 

@@ -39,11 +39,13 @@ class Floor(NamedTuple):
 
 
 class _Side(NamedTuple):
-    """The darkest level on one side of each line, its error, and the km/s at which it ends."""
+    """The darkest level on one side of each line, its error, and the km/s at which it ends. The
+    floor may `drop` by so much more towards the line."""
 
     level: Array
     error: Array
     end: Array
+    drop: Array
 
 
 def floor_of(
@@ -71,7 +73,13 @@ def floor_of(
     in_trough = (level > 0) & ~lines.is_coarse
     in_trough &= blue.level + DARKER * np.where(is_red, 0, blue.error) < highest
     in_trough &= red.level + DARKER * np.where(is_red, np.sqrt(2), 1) * red.error < highest
-    blue, red = (side._replace(level=np.maximum(side.level, 0)) for side in (blue, red))
+    blue, red = (
+        side._replace(
+            level=np.maximum(side.level - 2 * side.drop / 3, 0),
+            error=np.hypot(side.error, side.drop / 3),
+        )
+        for side in (blue, red)
+    )
     # The floor under the line lies somewhere between those on its two sides.
     between = (blue.level + red.level) / 2
     error = np.hypot(np.hypot(blue.error, red.error) / 2, (blue.level - red.level) / np.sqrt(12))
@@ -116,5 +124,8 @@ def _darkest(
     error = error.sum(axis=1, where=is_dark) / number / np.sqrt(independent)
     # With no line to show where Lyα is, a dip may be no more than the spectrum's roughness.
     error *= np.where(lines.is_forced, continuum.roughness, 1)
+    # If the very next box is brighter, this one is on the wall, and the floor is lower still.
+    on_wall = is_dark[:, 0] & is_usable[:, 1] & ~is_dark[:, 1:].any(axis=1)
+    drop = np.where(on_wall, np.maximum(level, 0), 0)
     last = BOXES - 1 - is_dark[:, ::-1].argmax(axis=1)
-    return _Side(level, error, pick(speed, last))
+    return _Side(level, error, pick(speed, last), drop)

@@ -6,12 +6,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from lyakit._support.arguments import checks_types
 from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA
 from lyakit._support.storage import PathLike
-from lyakit.plots.figures import BLUE, DATA, GREY, ORANGE, DisplayableFigure, add_caption, finished
+from lyakit.plots.figures import BLUE, DATA, ORANGE, DisplayableFigure, add_caption, finished
 from lyakit.plots.spectrum_axes import WAVELENGTH_LABEL, add_rest_axis, flux_scale
 from lyakit.results.summary import percentiles, rounded
 from lyakit.spectra.spectrum import columns_of
@@ -46,8 +47,10 @@ def plot_lines(
     summary = percentiles(z_sys)
     add_rest_axis(axes, summary["p50"], f"Rest wavelength at z = {rounded(summary)[0]}")
     _mark(axes, list(z_sys.attrs.get("lines", ())), summary["p50"])
-    flags = list(z_sys.attrs.get("warnings", ()))
-    add_caption(figure, title, flags, "emission in orange, absorption in blue, noise in grey")
+    key = {"Noise": "0.7", "Emission": ORANGE, "Absorption": BLUE}
+    handles = [Line2D([], [], color=colour, label=name) for name, colour in key.items()]
+    figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
+    add_caption(figure, title, list(z_sys.attrs.get("warnings", ())))
     return finished(figure, path)
 
 
@@ -73,7 +76,7 @@ def _mark(axes: Axes, lines: list[dict[str, Any]], z: float) -> None:
         lines = [*lines, {"name": "Lyα", "wavelength": LYA * (1 + z), "flux": 0}]
     taken: list[float] = []
     for line in lines:
-        at, colour = line["wavelength"], (GREY, ORANGE, BLUE)[int(np.sign(line["flux"]))]
+        at, colour = line["wavelength"], (DATA, ORANGE, BLUE)[int(np.sign(line["flux"]))]
         axes.axvline(at, ymax=0.76, color=colour, linewidth=0.6, linestyle=":", zorder=0)
         if all(abs(at - other) > LABEL_WIDTH * (high - low) for other in taken):
             taken.append(at)

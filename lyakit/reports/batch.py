@@ -8,6 +8,7 @@ import xarray as xr
 
 from lyakit._support import storage
 from lyakit.results import latex
+from lyakit.results.summary import is_absorption
 from lyakit.results.symbols import limited
 
 MOST_ROWS = 2000
@@ -67,6 +68,6 @@ def _entries(results: xr.Dataset, name: str) -> list[dict[str, Any]]:
         if f"{other}_p50" in results:
             about = {"confidence": results[other].attrs.get("confidence")}
             for row, limit in enumerate(_entries(results, other)):
-                if np.isfinite(limit["p50"]):
+                if np.isfinite(limit["p50"]) and not is_absorption(name, entries[row]):
                     entries[row] = limit | about | {"limit": limit["p50"]}
     return entries

@@ -15,6 +15,7 @@ from lyakit.results.summary import (
     format_heading,
     format_remarks,
     format_summary,
+    is_absorption,
     shown_entries,
     table_rows,
 )
@@ -58,7 +59,8 @@ class Exportable(ABC):
         Any flags are comments below it."""
         entries = shown_entries(summary := self.to_dict(), nuisance)
         # A limit stands in place of the forced value.
-        entries = {limited(name): entry for name, entry in entries.items()}
+        kept = {name: entry for name, entry in entries.items() if is_absorption(name, entry)}
+        entries = {limited(name): entry for name, entry in entries.items()} | kept
         body = [
             [latex.heading(name), latex.cell(entry), latex.unit(entry["unit"])]
             for name, entry in entries.items()

@@ -62,6 +62,11 @@ def as_limit(entry: Mapping[str, Any]) -> str:
     return f"{'<' if entry['constraint'] == 'upper_limit' else '>'} {digits}"
 
 
+def is_absorption(name: str, entry: Mapping[str, Any]) -> bool:
+    """Whether it is an equivalent width 3σ below zero, which says more than a limit on emission."""
+    return bool(name == "ew" and entry["p50"] + 3 * (entry["p84"] - entry["p50"]) < 0)
+
+
 def shown_entries(summary: Mapping[str, Any], nuisance: bool = False) -> dict[str, Any]:
     """Those of a result's `to_dict()` that a table shows, with or without its `nuisance` rows.
 

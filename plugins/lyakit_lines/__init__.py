@@ -19,7 +19,7 @@ class Lines(lyakit.RedshiftEstimator):
 
     def estimate(self, spectra: xr.Dataset) -> xr.DataArray:
         found = lyakit.search_lines(spectra)
-        _check(found, *spectra.attrs["z_range"])
+        _check(found, *spectra.attrs["z_range"], float(spectra["wavelength"][0]))
         best, each = found.modes[0], zip(found.modes, found.weights.tolist(), strict=True)
         rivals, warnings = [(mode, weight) for mode, weight in each if weight > RIVAL], {}
         if rivals[1:]:
@@ -35,7 +35,7 @@ class Lines(lyakit.RedshiftEstimator):
         return xr.DataArray(_quantiles(found), dims="sample", attrs=attrs)
 
 
-def _check(found: lyakit.Redshifts, low: float, high: float) -> None:
+def _check(found: lyakit.Redshifts, low: float, high: float, bluest: float) -> None:
     """Refuse a redshift that the lines do not settle, or that lies outside `low` to `high`."""
     best, other = found.modes[0], found.elsewhere
     if other and found.p_within < RIVAL:
@@ -44,10 +44,11 @@ def _check(found: lyakit.Redshifts, low: float, high: float) -> None:
             f"({other.named}). Check the guess, or leave it out."
         )
     if not best.traced:
+        at_rest = " For a rest-frame spectrum, give --z 0." * (bluest < lyakit.LYA and high > 1)
         raise lyakit.NoLineError(
             f"Between z = {max(low, 0):.4g} and {high:.4g}, no line other than Lyα stands out from "
             "the errors. If Lyα shows, use the method best; if its break does, fit the geometry "
-            "damped."
+            f"damped.{at_rest}"
         )
     line = best.lone_line
     if line and line.tracer and low < (as_lya := line.wavelength / lyakit.LYA - 1) < high:
@@ -59,7 +60,8 @@ def _check(found: lyakit.Redshifts, low: float, high: float) -> None:
         snr, wavelength = best.unexplained
         raise lyakit.NoLineError(
             f"The best redshift, {best.z:.4f}, leaves a feature of {snr:.0f}σ at {wavelength:.1f} "
-            "Å unexplained, which is stronger than its own lines. If that is not real, --mask it."
+            "Å unexplained, which is stronger than its own lines. If it is not this galaxy's, "
+            "--mask it."
         )
 
 

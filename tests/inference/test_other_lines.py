@@ -1,6 +1,7 @@
 """Fits, and the estimator `best`, use a galaxy's other lines."""
 
 import json
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,41 @@ def test_a_spectrum_that_misses_lyman_alpha_gives_the_redshift_and_the_escape(tm
     }
     assert stored["Hα"]["spectrum"] == 2
     assert stored["Hα"]["flux"] == pytest.approx(1e-16, rel=0.05, abs=0)
+
+
+def test_a_balmer_line_is_whole_however_bright_and_sharp_it_is():
+    optical = galaxy(OPTICAL, {rest: 100 * flux for rest, flux in BALMER.items()})
+    optical["fwhm"] *= 2.5
+    lines = lyakit.estimate_redshift(optical, Z, method="lines").attrs["lines"]
+    fluxes = {line["name"]: line["flux"] for line in lines}
+    assert [fluxes["Hα"], fluxes["Hβ"]] == pytest.approx([1e-14, 3.5e-15], rel=0.05, abs=0)
+
+
+def test_a_balmer_line_that_a_gap_clips_is_not_used():
+    clipped = galaxy(OPTICAL[OPTICAL < 6564.61 * (1 + Z)], BALMER)
+    result = lyakit.fit([galaxy(lines={}), clipped], Z, seed=1)
+    assert any("own Hβ flux" in note for note in result.notes)
+
+
+def test_the_lines_of_another_galaxy_are_not_used():
+    other = galaxy(OPTICAL, {1.02 * rest: flux for rest, flux in BALMER.items()})
+    result = lyakit.fit([galaxy(lines={}), other], Z, seed=1)
+    assert "spectrum_unused" in result.flags
+    assert "lines" not in result.diagnostics
+
+
+def test_the_gas_of_a_real_galaxy_follows_its_calibrated_redshift(reference_data, shell):
+    rows = pd.read_csv(reference_data / "lasd/catalogue.csv", index_col="name")
+    row, uncalibrated = rows.loc["SDSSJ0926+4427"], copy(shell)
+    spectrum = lyakit.read_spectrum(reference_data / "lasd" / row["file"], resolution=17_000)
+    uncalibrated.calibration = None
+    free, raw, known = (
+        lyakit.fit(spectrum, row["z"], other_lines=False, seed=1, **more)
+        .posterior["log_nh"]
+        .median()
+        for more in ({}, {"geometry": uncalibrated}, {"priors": {"z": row["z_true"]}})
+    )
+    assert abs(free - known) < abs(raw - known) / 2
 
 
 def test_the_users_own_values_come_first():

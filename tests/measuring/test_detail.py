@@ -46,3 +46,29 @@ def test_the_double_peak_of_gp1424_agrees_with_the_database(reference_data):
     ours = lyakit.measure(spectrum, row["z_true"], z_error=0, seed=1).posterior.median()
     assert ours["fwhm_red"] == pytest.approx(theirs["FWHM_pos"], rel=0.25)
     assert ours["separation"] == pytest.approx(theirs["x_pos_max"] - theirs["x_neg_max"], abs=60)
+
+
+def in_a_trough(flux):
+    """A line of this flux in a damped trough of log N = 20.2 at z = 3.3, behind a mean forest."""
+    wavelength, centre = np.arange(5000, 5500, 1.25), 4.3 * lyakit.LYA
+    through = np.exp(-6.75 / ((wavelength - centre) / 4.3) ** 2) * np.where(
+        wavelength < centre, 0.6, 1
+    )
+    line = flux * np.exp(-(((wavelength - centre - 4.6) / 2) ** 2) / 2) / (2 * np.sqrt(2 * np.pi))
+    noisy = np.random.default_rng(1).normal(through + line, 0.06)
+    return lyakit.measure(
+        lyakit.make_spectrum(wavelength, noisy, 0.06, resolution=2500), 3.3, z_error=0
+    )
+
+
+@pytest.mark.parametrize("flux", [0, 7])
+def test_the_wall_of_a_narrow_trough_is_not_its_floor(flux):
+    found = in_a_trough(flux).posterior["flux"]
+    assert abs(found.median() - flux) < 2.5 * found.std() < 5
+
+
+def test_an_absorbers_table_has_its_width_and_not_the_limit_on_emission():
+    result = in_a_trough(0)
+    assert result.posterior["ew"].median() < -5
+    (row,) = (row for row in result.to_latex().splitlines() if "EW" in row)
+    assert "<" not in row

@@ -248,3 +248,8 @@ def test_a_flux_that_can_only_be_per_wavelength_needs_no_unit(window_of):
         unlabelled(0, beta=0, flux_unit="arbitrary/AA"),
     ):
         assert window_of(spectrum, 9.3).wavelength.size > 30
+
+
+def test_the_edge_of_a_detector_is_no_damping_wing(window_of):
+    with pytest.raises(lyakit.NoLineError, match="outside the spectrum's range"):
+        window_of(trough(3, np.arange(5020.0, 6000, 2.5), 20.5), 3)
