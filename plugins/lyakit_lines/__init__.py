@@ -19,7 +19,8 @@ class Lines(lyakit.RedshiftEstimator):
 
     def estimate(self, spectra: xr.Dataset) -> xr.DataArray:
         found = lyakit.search_lines(spectra)
-        _check(found, *spectra.attrs["z_range"], float(spectra["wavelength"][0]))
+        low, high = spectra.attrs["z_range"]
+        _check(found, low, high, float(spectra["wavelength"][0]))
         best, each = found.modes[0], zip(found.modes, found.weights.tolist(), strict=True)
         rivals, warnings = [(mode, weight) for mode, weight in each if weight > RIVAL], {}
         if rivals[1:]:
