@@ -30,6 +30,8 @@ TABLE, SAMPLES, LATEX = "results.csv", "results.nc", "results.tex"
 PLOT_FORMATS = ("png", "pdf", "svg")
 OUTPUTS = (SAMPLES, TABLE, LATEX, *(f"sample.{kind}" for kind in PLOT_FORMATS))
 ROWS_AT_ONCE = 2000
+WINDOWS, WINDOW_START, WINDOW_SIZE = "windows", "window_start", "window_size"
+"""The variables that hold every row's packed windows, end to end, and where each row's lie."""
 
 
 def write_results(
@@ -47,7 +49,7 @@ def write_results(
     variables = [*own, *_distinct([f"input_{name}" for name in plain], ())]
 
     def slices(file: Any) -> Iterator[list[Array]]:
-        size = min(ROWS_AT_ONCE, SAMPLES_AT_ONCE // max(samples, 1))
+        size, written = min(ROWS_AT_ONCE, SAMPLES_AT_ONCE // max(samples, 1)), 0
         for start in range(0, len(catalogue), size):
             part = slice(start, min(start + size, len(catalogue)))
             results = results_of(records := journal.read(part), layouts)
@@ -60,6 +62,12 @@ def write_results(
             if sets:
                 arrays["prior_set"] = np.array([numbers[r.priors] for r in records], np.int32)
                 arrays["prior_on_z"] = np.array([r.z_prior for r in records], object)
+            if WINDOWS in file.variables:
+                sizes = np.array([len(record.windows) for record in records])
+                arrays |= {WINDOW_START: written + sizes.cumsum() - sizes, WINDOW_SIZE: sizes}
+                windows = np.frombuffer(b"".join(record.windows for record in records), np.uint8)
+                file[WINDOWS][written : written + windows.size] = windows
+                written += windows.size
             for name, array in (dict(zip(variables, columns, strict=True)) | arrays).items():
                 quantity = name if name in attrs else re.sub(r"_(p\d\d|limit)$", "", name)
                 _put(file, name, part, array, attrs.get(quantity, {}))
@@ -72,6 +80,9 @@ def write_results(
     ):
         file.setncatts(storage.header("batch", about))
         file.createDimension("spectrum", len(catalogue))
+        if size := journal.window_bytes():
+            file.createDimension("byte", size)
+            file.createVariable(WINDOWS, np.uint8, "byte", fill_value=False)
         write_csv(folder / TABLE, [*own, *_distinct(catalogue.carried, own)], slices(file))
         if sets:
             file.createDimension("set", len(sets))
@@ -86,9 +97,9 @@ def open_batch(folder: storage.PathLike) -> xr.Dataset:
 
 
 def columns_by_row(results: xr.Dataset) -> list[str]:
-    """Those of an open batch that have one value a row, less what only `read_priors` needs."""
+    """Those of an open batch that have one value a row, less the priors and the windows."""
     names = (str(name) for name, column in results.items() if column.dims == ("spectrum",))
-    return [name for name in names if name not in ("prior_set", "prior_on_z")]
+    return [n for n in names if n not in ("prior_set", "prior_on_z", WINDOW_START, WINDOW_SIZE)]
 
 
 @checks_types

@@ -25,9 +25,11 @@ from lyakit.catalogues.galaxies import for_method
 from lyakit.catalogues.identity import identity_of
 from lyakit.catalogues.journal import Journal
 from lyakit.catalogues.opening import AnyCatalogue, open_catalogue, take_reading
+from lyakit.catalogues.packed_windows import packed_windows
 from lyakit.catalogues.records import NO_RESOLUTION, Record, records_of
+from lyakit.catalogues.refitting import settings_to_store
 from lyakit.catalogues.resuming import Resumption, plot_name, results_folder
-from lyakit.catalogues.runner import VACUUM_ASSUMED, Run
+from lyakit.catalogues.runner import CRASHED, VACUUM_ASSUMED, Run
 from lyakit.inference.config import FitConfig
 from lyakit.inference.loading import load_ready
 from lyakit.inference.method import Method
@@ -45,7 +47,6 @@ if TYPE_CHECKING:
 SAMPLES = Parameter("samples", 1, 10_000)
 MOST_STORED = 200_000_000
 """Samples of one quantity in a whole batch."""
-CRASHED = "The worker died twice on this spectrum: a damaged file, or too little memory."
 PLOTS_AT_ONCE = 16
 SYSTEMIC = "z_sys", "zsys", "z_systemic", "z_neb", "z_spec", "zspec"
 
@@ -151,6 +152,7 @@ def batch(
     identity: dict[str, Any] = {"samples": samples, "z": z, "seed": seed, **identity_of(method)}
     identity |= {name: repr(value) for name, value in reading.items()}
     identity["lyakit"] = storage.versions()["lyakit"]
+    to_refit = settings_to_store(method)
 
     with open_catalogue(catalogue, reading, z, [config]) as rows:
         galaxies = for_method(rows, method)
@@ -173,7 +175,7 @@ def batch(
                 print(f"Stopped with {done} done. The same command resumes.", file=sys.stderr)
                 raise
             resumed.check_nothing_is_lost()
-            about = log.setting("run") | {"versions": storage.versions()}
+            about = log.setting("run") | {"versions": storage.versions(), "settings": to_refit}
             batch_files.write_results(log, galaxies, folder, about)
             batch_files.write_for_papers(folder, len(galaxies), plot)
             return _summary(log, galaxies, folder, len(galaxies) - len(resumed.pending), run.seed)
@@ -230,7 +232,8 @@ def _fit_blocks(
 def _fit_block(run: Run, plot_format: str, task: Task) -> Finished:
     block, titles = task
     checksums, results = block.checksums(), run.analyse(block)
-    finished: Finished = [(record, None) for record in records_of(results, checksums)]
+    records = records_of(results, checksums, packed_windows(results.outcomes))
+    finished: Finished = [(record, None) for record in records]
     for row, title in enumerate(titles):
         if (record := finished[row][0]).status != OK:
             continue

@@ -16,10 +16,13 @@ TABLES = {
     "galaxies": "position integer primary key, checksum text, plot text, status text, flags text, "
     "notes text, hint text, layout integer, priors integer, z_prior text",
     "numbers": "position integer primary key, numbers blob",
+    "windows": "position integer primary key, windows blob",
     "texts": "number integer primary key, text text",
 }
 SHARED = "layout", "priors"
 """Rows share these, and refer to them by their numbers in `texts`."""
+PACKED = "numbers", "windows"
+"""These have a table each, so that the rest of the rows is quick to read."""
 EARLIER_TABLES = {"settings", "records", "samples"}
 """Every journal of an earlier release has these."""
 
@@ -62,21 +65,20 @@ class Journal:
     def forget(self, positions: Iterable[int]) -> None:
         doomed = [(position,) for position in positions]
         with self._db:
-            for table in () if self.is_outdated else ("galaxies", "numbers"):
+            for table in () if self.is_outdated else ("galaxies", *PACKED):
                 self._db.executemany(f"delete from {table} where position = ?", doomed)
 
     def add(self, records: Sequence[Record]) -> None:
         with self._db:
             for record in records:
-                *cells, numbers = record._replace(
-                    **{n: self._number(getattr(record, n)) for n in SHARED}
-                )
+                numbered = record._replace(**{n: self._number(getattr(record, n)) for n in SHARED})
+                cells = numbered[: -len(PACKED)]
                 self._db.execute(
                     "insert or replace into galaxies values (?,?,?,?,?,?,?,?,?,?)", cells
                 )
-                self._db.execute(
-                    "insert or replace into numbers values (?,?)", (record.position, numbers)
-                )
+                for table in PACKED:
+                    row = record.position, getattr(record, table)
+                    self._db.execute(f"insert or replace into {table} values (?,?)", row)
 
     def shared(self, column: str) -> list[str]:
         """Each `layout`, or each set of `priors`, in the order of the catalogue."""
@@ -88,9 +90,13 @@ class Journal:
         """Each position, status, flags and hint."""
         return self._db.execute("select position, status, flags, hint from galaxies order by 1")
 
+    def window_bytes(self) -> int:
+        """The size of all the rows' windows."""
+        return int(self._db.execute("select total(length(windows)) from windows").fetchone()[0])
+
     def read(self, part: slice) -> list[Record]:
         rows = self._db.execute(
-            "select * from galaxies join numbers using (position) "
+            "select * from galaxies join numbers using (position) join windows using (position) "
             "where position >= ? and position < ? order by position",
             (part.start, part.stop),
         )

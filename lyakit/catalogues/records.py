@@ -32,6 +32,7 @@ class Record(NamedTuple):
         hint: the code of any advice that a batch's summary should give.
         layout: what the `numbers` hold.
         priors, z_prior: those of every parameter but `z`, and that of `z`.
+        windows: those that were fitted, from `packed_windows`, if they are kept.
     """
 
     position: int
@@ -45,10 +46,13 @@ class Record(NamedTuple):
     priors: str
     z_prior: str
     numbers: bytes
+    windows: bytes = b""
 
 
-def records_of(results: Results, checksums: Sequence[str]) -> Iterator[Record]:
-    """`checksums` has that of each galaxy's input."""
+def records_of(
+    results: Results, checksums: Sequence[str], windows: Sequence[bytes] = ()
+) -> Iterator[Record]:
+    """`checksums` has that of each galaxy's input, and `windows` has its packed ones."""
     layout = _layout_of(results)
     packed = np.empty(len(results), _type_of(json.dumps(layout, default=str)))
     for name, quantity in results.quantities.items():
@@ -75,6 +79,7 @@ def records_of(results: Results, checksums: Sequence[str]) -> Iterator[Record]:
             priors=priors[row],
             z_prior=json.dumps(describe_prior(outcome.priors["z"])) if outcome.priors else "",
             numbers=packed[row : row + 1].tobytes(),
+            windows=windows[row] if windows else b"",
         )
 
 

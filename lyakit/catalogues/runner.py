@@ -20,6 +20,7 @@ FEWEST_BLOCKS = 16
 """A small catalogue is still shared among workers."""
 SAMPLES_AT_ONCE = 1_100_000
 """The most of one quantity in a block, or in a slice of the results. This bounds the memory."""
+CRASHED = "The worker died twice on this spectrum: a damaged file, or too little memory."
 VACUUM_ASSUMED = "vacuum_assumed"
 """The attribute of a spectrum whose frame was not stated, and the diagnostic of its result."""
 

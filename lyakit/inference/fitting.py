@@ -28,7 +28,7 @@ from lyakit.model.priors import Fixed, Prior
 from lyakit.registry import installed
 from lyakit.remarks import flags_of
 from lyakit.results.constraints import PRIOR
-from lyakit.results.galaxies import Results
+from lyakit.results.galaxies import Fitted, Results
 from lyakit.spectra.resolution import unknown_resolution
 
 AT_ONCE = 512
@@ -86,7 +86,9 @@ class Fitting(Method):
             job = replace(job, masks_spikes=False)
             return Results.joined(self.run(select(masked, rows), job) for rows in groups)
         results = report(fits, job, self.name, self.problems.allows_igm)
-        if self._has_peak:
+        for row, known in enumerate(job.known_of(galaxies[0])):
+            results.outcomes[row].fitted = Fitted(galaxies, row, known.z)
+        if self._has_peak and job.population is None:
             self._check_known_redshifts(galaxies, job, results)
         return results
 
@@ -109,7 +111,8 @@ class Fitting(Method):
 
     def _sample(self, galaxies: Galaxies, job: Job) -> Fits:
         _check_resolution(galaxies)
-        problems = self.problems.of(galaxies[0], [one.z for one in job.known_of(galaxies[0])])
+        on_z = [known.z for known in job.known_of(galaxies[0])]
+        problems = self.problems.of(galaxies[0], on_z, job.population)
         models, priors = [one.model for one in problems], [one.priors for one in problems]
         if models[0].extras:
             galaxies = [with_noise_degraders(lines, models) for lines in galaxies]

@@ -1,7 +1,7 @@
 """The one kind of method. A fitter, an estimator and `measure` are each run through it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, ClassVar
@@ -51,6 +51,8 @@ class Job:
         z: the redshifts that were given; NaN where there is none.
         kept: how many samples to keep of each quantity; by default all.
         masks_spikes: whether pixels that only a model shows to be spikes are left out.
+        population: if the galaxies are fitted again for one, its priors. They replace those of the
+            settings, and no peak is then expected to lie to the red of systemic.
     """
 
     z: Array
@@ -58,6 +60,7 @@ class Job:
     seed_of: Callable[[int], int]
     kept: int | None = None
     masks_spikes: bool = True
+    population: Mapping[str, Prior] | None = None
 
     def known_of(self, lines: LineWindows) -> list[Known]:
         return [self.known[position] for position in lines.index.tolist()]

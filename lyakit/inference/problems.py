@@ -1,6 +1,6 @@
 """Each galaxy's model and priors, from the settings of a fit and what its windows show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import floor
 
@@ -51,9 +51,14 @@ class Problems:
         self._shared: dict[tuple[int, Contents], tuple[Model, dict[str, Prior]]] = {}
         self.fullest = self._assemble(HIGHEST_Z, EVERYTHING)
 
-    def of(self, lines: LineWindows, given: Sequence[Prior | None]) -> list[Problem]:
-        """`given` has the user's prior on each galaxy's redshift."""
-        problems, galaxies = [], self._config.expects_galaxies
+    def of(
+        self,
+        lines: LineWindows,
+        given: Sequence[Prior | None],
+        population: Mapping[str, Prior] | None = None,
+    ) -> list[Problem]:
+        """`given` has the user's prior on each galaxy's redshift. `population` is a `Job`'s."""
+        problems, galaxies = [], self._config.expects_galaxies and population is None
         columns = lines.z, lines.z_range, lines.element
         rows = zip(given, *(column.tolist() for column in columns), strict=True)
         for row, (prior, z, z_range, element) in enumerate(rows):
@@ -63,6 +68,7 @@ class Problems:
             others = redshift_of(lines, row)
             on_z = redshift_prior(z, expected, prior, galaxies, others and others.prior)
             model, gas = self.at(z, lines.contents(row))
+            gas = self._replaced(gas, population) if population else gas
             priors = {"z": on_z.used, **gas}
             if isinstance(on_z.used, Fixed) and all(isinstance(p, Fixed) for p in gas.values()):
                 raise LyakitError("Every parameter is fixed, so there is nothing to fit.")
@@ -76,6 +82,13 @@ class Problems:
             model = self._assemble(step / 100, contents)
             self._shared[step, contents] = model, self._priors_of(model)
         return self._shared[step, contents]
+
+    def _replaced(self, gas: dict[str, Prior], others: Mapping[str, Prior]) -> dict[str, Prior]:
+        """A parameter that is fixed for only some galaxies, such as the width of a line that they
+        lack, stays fixed."""
+        fullest = self.at(HIGHEST_Z)[1]
+        lacking = {n for n, p in gas.items() if isinstance(p, Fixed) and p != fullest.get(n)}
+        return gas | {name: others[name] for name in (gas.keys() & others.keys()) - lacking}
 
     def _priors_of(self, model: Model) -> dict[str, Prior]:
         # A foreground lies before only some of a catalogue's galaxies.

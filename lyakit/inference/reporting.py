@@ -31,6 +31,7 @@ OBSERVED_SAMPLES = 100
 """The fewest that stand for a measured value and its error."""
 FIRST_STREAM = 20
 """The streams of `gaussian_samples` below this belong to other quantities."""
+EVIDENCE = "log_evidence", "log_evidence_error"
 Z_SYS = {"long_name": "systemic redshift, to publish"}
 
 
@@ -120,6 +121,8 @@ def report(fits: Fits, job: Job, fitter: str, allows_igm: bool) -> Results:
         "chi2_red": np.average([one.chi2_red for one in fits.assessments], 0, np.array(pixels)),
         "ks": np.max([one.ks for one in fits.assessments], axis=0),
     }
+    for name in (n for n in EVIDENCE if any(n in about for about in fits.samples.diagnostics)):
+        statistics[name] = np.array([about.get(name, np.nan) for about in fits.samples.diagnostics])
     outcomes = [
         Outcome(remarks[row], None, priors[row], about, partial(fits.details, row))
         for row, about in enumerate(fits.samples.diagnostics)

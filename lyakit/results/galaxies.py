@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
+from lyakit.finding.windows import Galaxies
 from lyakit.model.priors import Prior
 from lyakit.remarks import Remark, flags_of
 from lyakit.results.constraints import CONSTRAINTS, MEASURED, SHARES
 from lyakit.results.quantity import Quantity, thinned
 
 OK = "ok"
+
+
+class Fitted(NamedTuple):
+    """What a model was fitted to: one `row` of the windows of some `galaxies`, with any spikes
+    masked, and the user's prior on its redshift."""
+
+    galaxies: Galaxies
+    row: int
+    z_prior: Prior | None
 
 
 @dataclass(slots=True)
@@ -26,6 +36,7 @@ class Outcome:
         priors, diagnostics: those of its fit.
         details: gives what is too large to keep of every galaxy, such as its pixels and models.
         seconds: its CPU time, without reading it or finding its line.
+        fitted: its windows, if a model was fitted to them.
     """
 
     remarks: list[Remark] = field(default_factory=list)
@@ -34,6 +45,7 @@ class Outcome:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     details: Callable[[], Any] | None = None
     seconds: float = np.nan
+    fitted: Fitted | None = None
 
     @property
     def status(self) -> str:
@@ -113,7 +125,8 @@ class Results:
 
     def without_details(self) -> Self:
         """The same results, which no longer keep their spectra and models in memory."""
-        return replace(self, outcomes=[replace(outcome, details=None) for outcome in self.outcomes])
+        outcomes = [replace(outcome, details=None, fitted=None) for outcome in self.outcomes]
+        return replace(self, outcomes=outcomes)
 
     def quantity(self, name: str) -> Quantity:
         """That of this name, which is all NaN if no galaxy has it."""
