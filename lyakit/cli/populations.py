@@ -11,10 +11,28 @@ from lyakit.cli import options
 
 
 def population(
-    batch: Annotated[Path, Argument(metavar="DIR", help="The folder that `batch` wrote.")],
+    batch: Annotated[
+        Path,
+        Argument(metavar="DIR|TABLE", help="The folder that `batch` wrote, or a table of values."),
+    ],
     parameter: Annotated[
         str, Option("--parameter", "-p", metavar="NAME", help="Any quantity in its table.")
     ],
+    above: Annotated[
+        float | None, Option(metavar="VALUE", help="Also give the fraction above this.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Also give the trend with this column or quantity."),
+    ] = None,
+    at: Annotated[
+        float | None,
+        Option(metavar="VALUE", help="Of that one, for the rest.  [default: its mean]"),
+    ] = None,
+    shape: Annotated[
+        str | None,
+        Option(metavar="NAME", help="gaussian, lognormal or exponential.  [default: by evidence]"),
+    ] = None,
     shared: Annotated[
         bool, Option("--shared", help="All have one value, as of the neutral fraction.")
     ] = False,
@@ -31,12 +49,16 @@ def population(
         bool | None,
         Option(
             "--log/--linear",
-            help="Whether the population is a Gaussian in the log.  [default: as it was fitted]",
+            help="Whether the whole population is a Gaussian in the log, or in the quantity.",
         ),
     ] = None,
     exclude: Annotated[
         list[str] | None, Option(metavar="FLAG", help="Leave out rows that have it. Repeatable.")
     ] = None,
+    refit: Annotated[
+        bool, Option("--refit/--no-refit", help="Whether to fit the galaxies again if need be.")
+    ] = True,
+    workers: Annotated[int | None, Option(help="For that.  [default: all the cores]")] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE.nc", help="Save the result.")
     ] = None,
@@ -45,7 +67,7 @@ def population(
     as_json: options.Json = False,
     latex: options.Latex = False,
 ) -> None:
-    """Fit the mean and spread of a quantity over a batch's galaxies, or one value that they share.
+    """Fit the mean, spread, fraction or trend of a quantity over a sample of galaxies.
 
     Limits count. Selection effects are not modelled.
     """
@@ -58,6 +80,12 @@ def population(
     found = lyakit.fit_population(
         batch,
         parameter,
+        above=above,
+        against=against,
+        at=at,
+        shape=shape,
+        refit=refit,
+        workers=workers,
         shared=shared,
         by=by,
         bins=options.parse_bins(bins),

@@ -164,5 +164,10 @@ def _of_plugin(samples: Samples) -> Remarks:
 
 
 def statistics_of(lines: LineWindows) -> dict[str, Array]:
-    """`error_scale` is the measured noise over the stated."""
-    return {"error_scale": lines.noise.scale, "line_snr": lines.snr, "p_lya": lines.p_lya}
+    """`error_scale` is the measured noise over the stated, and `z_line` placed the window."""
+    return {
+        "error_scale": lines.noise.scale,
+        "line_snr": lines.snr,
+        "p_lya": lines.p_lya,
+        "z_line": lines.z,
+    }

@@ -14,6 +14,7 @@ from lyakit.plots.figures import (
     COLUMN,
     GREY,
     MOST_BARS,
+    ORANGE,
     DisplayableFigure,
     add_caption,
     finished,
@@ -44,6 +45,8 @@ def plot_population(found: "Population", path: PathLike | None = None, title: st
     label = with_unit(found.parameter, found.galaxies["p50"].attrs["units"])
     if found.bins:
         _binned(figure, found, label)
+    elif found.against:
+        _trend(figure, found, label)
     elif found.shared:
         _shared(figure, found, label)
     else:
@@ -60,15 +63,48 @@ def _whole(figure: Figure, fit: "Population", label: str) -> None:
     """The share of the population below each value, beside the galaxies in order."""
     axes, shape = figure.subplots(), Shape(**fit.shape)
     _ranked(axes, fit)
-    centre, width = (fit.posterior[name].values[:CURVES, None] for name in ("centre", "width"))
-    reach = 3 * np.median(width)
-    first, last = np.quantile(centre, [0.02, 0.98])
-    y = np.linspace(max(first - reach, shape.low), min(last + reach, shape.high), 200)
-    low, middle, high = np.percentile(shape.below(y, centre, width), [16, 50, 84], axis=0)
-    axes.plot(shape.value_of(y), middle, color=BLUE, label="population", zorder=4)
+    marks = shape.y_of(fit.galaxies["p50"].values) if _is_log(shape) else fit.galaxies["p50"].values
+    marks = marks[marks > shape.low] if _is_log(shape) else marks
+    values = np.linspace(marks.min() - 0.1 * np.ptp(marks), marks.max() + 0.1 * np.ptp(marks), 300)
+    values = shape.value_of(values) if _is_log(shape) else values
+    _band(axes, values, shape.below(values, _parameters(fit)), "population")
+    if fit.above is not None:
+        axes.axvline(fit.above, color=ORANGE, linewidth=0.8, linestyle="--")
+    axes.set(xlabel=label, ylabel="Share below", xscale="log" if _is_log(shape) else "linear")
+
+
+def _trend(figure: Figure, fit: "Population", label: str) -> None:
+    """The mean among the galaxies, over any fraction."""
+    panels = figure.subplots(1 + (fit.above is not None), sharex=True, squeeze=False)[:, 0]
+    shape, against = Shape(**fit.shape), fit.galaxies["against"]
+    x = np.linspace(float(against.min()), float(against.max()), 60)
+    own = shape.at(_parameters(fit), x)
+    _galaxies(panels[0], fit, against.values)
+    _band(panels[0], x, shape.moments(own)["mean"], "mean")
+    if not _is_log(shape):  # One long error bar must not flatten the rest.
+        middle = fit.galaxies["p50"].values
+        panels[0].set_ylim(middle.min() - 0.1 * np.ptp(middle), middle.max() + 0.1 * np.ptp(middle))
+    panels[0].set(ylabel=label, yscale="log" if _is_log(shape) else "linear")
+    if fit.above is not None:
+        _band(panels[1], x, 1 - shape.below(np.array(fit.above), own))
+        panels[1].set(ylabel=f"Share above {fit.above:g}", ylim=(0, 1))
+    panels[-1].set_xlabel(with_unit(fit.against or "", against.attrs["units"]))
+
+
+def _is_log(shape: Shape) -> bool:
+    """Whether a logarithmic axis can show every galaxy."""
+    return shape.log and not (shape.non_emitters or shape.exponential)
+
+
+def _parameters(fit: "Population") -> dict[str, Array]:
+    return {str(name): x.values[:CURVES, None] for name, x in fit.posterior.coords.items()}
+
+
+def _band(axes: Axes, x: Array, curves: Array, label: str | None = None) -> None:
+    low, middle, high = np.percentile(curves, [16, 50, 84], axis=0)
+    axes.plot(x, middle, color=BLUE, label=label, zorder=4)
     band: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "zorder": 3}
-    axes.fill_between(shape.value_of(y), low, high, label="68% interval", **band)
-    axes.set(xlabel=label, ylabel="Share below", xscale="log" if shape.log else "linear")
+    axes.fill_between(x, low, high, label=label and "68% interval", **band)
 
 
 def _shared(figure: Figure, fit: "Population", label: str) -> None:
@@ -133,7 +169,7 @@ def _binned(figure: Figure, fit: "Population", label: str) -> None:
                 edges = [x if edge is None else edge for edge in part["edges"] or (x, x)]
                 _mark(axes, x, np.clip(edges, np.nanmin(place), np.nanmax(place)), entry)
     panels[0].plot([], [], "s", color=BLUE, label="shared value" if fit.shared else "population")
-    panels[0].set(ylabel=label, yscale="log" if fit.shape["log"] else "linear")
+    panels[0].set(ylabel=label, yscale="log" if _is_log(Shape(**fit.shape)) else "linear")
     if not fit.shared:
         unit = fit.galaxies["p50"].attrs["units"]
         panels[1].set_ylabel(f"Spread ({unit_label(unit)})" if unit else "Spread")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, best_of_each, even_shares, pick
+from lyakit._support.arrays import Array, best_of_each, even_shares
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit.catalogues.batch_files import columns_by_row
 from lyakit.measuring.shared_rows import DETECTED
-from lyakit.model.priors import Fixed, Prior, rebuild_prior
-from lyakit.populations.likelihoods import Likelihoods, Measured, Reweighted
+from lyakit.model.priors import EitherSign, Fixed, Prior, rebuild_prior
+from lyakit.populations.hierarchy import Covariate
+from lyakit.populations.measured import Measured, Ratios, with_ratios
+from lyakit.populations.sampled import Column, Sampled
 from lyakit.results import migrations
 from lyakit.results.columns import PERCENTILES
 from lyakit.results.symbols import limited
@@ -29,6 +31,10 @@ VALUES_AT_ONCE, ROWS_AT_ONCE = 500_000, 1000
 FAILED, EXCLUDED = "failed in the batch", "have a flag that you excluded"
 REPEATED = "repeat a galaxy that another row measures better"
 REDSHIFTS = ("z", "z_sys")
+NOISIEST = 10.0
+"""The noise behind a limit is at most so many times the usual error of a detection."""
+GOOD_CONTINUUM = 15.0
+"""From this signal-to-noise of the continuum, an equivalent width has a simple error."""
 
 
 class Members(NamedTuple):
@@ -39,15 +45,13 @@ class Members(NamedTuple):
         constraints: (n,) as in its table.
         left_out: how many other rows there are, by the reason.
         flags: how many of the n have each.
-        samples: how many are stored of each; None if the quantity has no prior to take out.
     """
 
     rows: Array
-    likelihoods: Likelihoods
+    likelihoods: Measured | Sampled
     constraints: Array
     left_out: dict[str, int]
     flags: dict[str, int]
-    samples: int | None
 
 
 class _Values(NamedTuple):
@@ -67,21 +71,27 @@ class _Values(NamedTuple):
     has_percentiles: Array
 
 
-def members_of(batch: xr.Dataset, name: str, exclude: Collection[str]) -> Members:
-    """The galaxies that say something of the quantity `name`, and have no flag in `exclude`."""
-    status = batch["status"].values
-    _check_name(batch, name, status)
-    values = _values_of(batch, name)
-    has_limit = (values.upper > 0) | (values.lower > 0)
-    is_fitted = "part" in batch[name].attrs and name != "z"
+def members_of(
+    batch: xr.Dataset, name: str, exclude: Collection[str], lacking: Mapping[str, Array], log: bool
+) -> Members:
+    """The galaxies that say something of the quantity `name`, and have no flag in `exclude`.
 
+    Args:
+        lacking: by the reason, further rows to leave out.
+        log: whether the population of a fitted parameter is in its log.
+    """
+    status, values = batch["status"].values, _values_of(batch, name)
+    ratios = _ratios(batch, name)
+    says_something = values.has_percentiles | np.isfinite(np.fmax(values.upper, values.lower))
+    says_something |= np.isfinite(ratios).all(axis=0)
     flags = [text.split() for text in batch["flags"].values.tolist()]
     reasons = {
         FAILED: status != "ok",
         EXCLUDED: np.array([not set(exclude).isdisjoint(raised) for raised in flags]),
-        f"have no {name}": ~values.has_percentiles & ~has_limit,
+        f"have no {name}": ~says_something,
+        **lacking,
     }
-    if is_fitted:
+    if is_fitted(batch, name):
         priors = _priors(batch, name, values.has_percentiles)
         reasons[f"had {name} fixed"] = np.array([isinstance(prior, Fixed) for prior in priors])
     elif name not in REDSHIFTS and not is_derived(batch, name):
@@ -95,29 +105,85 @@ def members_of(batch: xr.Dataset, name: str, exclude: Collection[str]) -> Member
         why = "".join(f" {count} {text}." for text, count in left_out.items())
         raise LyakitError(
             f"A population needs at least {FEWEST_GALAXIES} galaxies with {name}, but of the "
-            f"batch's {status.size} rows, {rows.size} can be used.{why}"
+            f"{status.size} rows, {rows.size} can be used.{why}"
         )
 
     _check_unit(batch, name, usable)
-    marks = values.marks[rows]
-    likelihoods: Likelihoods
-    if is_fitted:
-        used_priors = [prior for row in rows.tolist() if (prior := priors[row])]
-        likelihoods = Reweighted(_samples(batch, name, rows, values.marks), used_priors, marks)
-    else:
-        divisor_snr, dividend_error = _as_ratio(batch, name)
-        likelihoods = Measured(
-            marks, values.upper[rows], values.lower[rows], divisor_snr[rows], dividend_error[rows]
-        )
-    flag_counts = Counter(flag for row in rows.tolist() for flag in flags[row])
     return Members(
         rows=rows,
-        likelihoods=likelihoods,
+        likelihoods=_sampled(batch, name, rows, log)
+        if is_fitted(batch, name)
+        else measured_of(batch, name, rows),
         constraints=values.constraints[rows],
         left_out=dict(left_out),
-        flags=dict(flag_counts.most_common()),
-        samples=batch.sizes["sample"] if is_fitted else None,
+        flags=dict(Counter(flag for row in rows.tolist() for flag in flags[row]).most_common()),
     )
+
+
+def has_value(batch: xr.Dataset, name: str) -> Array:
+    """Which rows have a value of a quantity, or a limit on it."""
+    return np.asarray(np.isfinite(_values_of(batch, name).marks[:, 1]))
+
+
+def measured_of(batch: xr.Dataset, name: str, rows: Array) -> Measured:
+    """The likelihoods of these `rows`, from the table's percentiles and limits."""
+    values = _values_of(batch, name)
+    marks, upper, lower = values.marks[rows], values.upper[rows], values.lower[rows]
+    limit, errors = np.fmax(upper, lower), (marks[:, 2] - marks[:, 0]) / 2
+    usual = np.median(errors[errors > 0]) if (errors > 0).any() else np.inf
+    # A limit is three times its noise, unless the quantity has some other zero, as a log has.
+    noise = np.where((limit > 0) & (limit < DETECTED * NOISIEST * usual), limit / DETECTED, usual)
+    noise = np.where((stated := _numbers(batch, f"{name}_noise")[rows]) > 0, stated, noise)
+    noise = np.where(np.isfinite(noise), noise, 0.05 * np.ptp(marks[np.isfinite(marks)]))
+    found = Measured.of(
+        marks, np.select([np.isfinite(upper), np.isfinite(lower)], [noise, -noise], np.nan)
+    )
+    ratios = _ratios(batch, name)[:, rows]
+    known = np.flatnonzero(np.isfinite(ratios).all(axis=0))
+    flux, flux_error, continuum, error = ratios[:, known]
+    # An absorber's ew is that of its trough, and its flux is that of the emission alone.
+    is_absorber = marks[known, 2] * abs(continuum) < -DETECTED * flux_error - abs(flux)
+    is_simple = (continuum > GOOD_CONTINUUM * error) & values.has_percentiles[rows[known]]
+    if not (needed := np.flatnonzero(~is_simple & ~is_absorber)).size:
+        return found
+    return with_ratios(found, Ratios(flux, flux_error, continuum, error), needed, known[needed])
+
+
+def _ratios(batch: xr.Dataset, name: str) -> Array:
+    """(4, rows): as `Ratios` has them, if the quantity is `ew`; NaN where they are not known."""
+    flux, continuum, ew = (
+        np.array([_numbers(batch, f"{of}_p{p}") for p in PERCENTILES])
+        for of in ("flux", "continuum", "ew")
+    )
+    stretch = 1 + _numbers(batch, "z_line")
+    if "z_line" not in batch and np.isfinite(implied := flux[1] / (continuum[1] * ew[1])).any():
+        stretch[:] = np.nanmedian(implied)  # Format 2 did not keep the redshift of a measurement.
+    continuum *= stretch
+    ratios = np.array(
+        [flux[1], (flux[2] - flux[0]) / 2, continuum[1], (continuum[2] - continuum[0]) / 2]
+    )
+    is_gone = np.array(["continuum_subtracted" in text for text in batch["flags"].values.tolist()])
+    ratios[:, is_gone | ~(ratios[3] > 0) | (name != "ew")] = np.nan
+    # With several units, only the continua's signal-to-noise can be compared.
+    return ratios / ratios[3] if "continuum_unit" in batch else ratios
+
+
+def _sampled(batch: xr.Dataset, name: str, rows: Array, log: bool) -> Sampled:
+    """The quantity, and every other free parameter of the gas."""
+    gas = [
+        str(n) for n, x in batch.items() if x.attrs.get("part") == "geometry" and "sample" in x.dims
+    ]
+    columns = {}
+    for own in dict.fromkeys([name, *gas]):
+        marks = _values_of(batch, own).marks
+        priors = _priors(batch, own, np.isfinite(marks[:, 1]))
+        free = [None if isinstance(priors[row], Fixed) else priors[row] for row in rows.tolist()]
+        if first := next(filter(None, free), None):
+            is_scale = bool(batch[own].attrs.get("log")) or isinstance(first, EitherSign)
+            is_scale &= isinstance(first, EitherSign) or first.low >= 0
+            samples = np.concatenate(list(_samples(batch, own, rows, marks)))
+            columns[own] = Column(samples, free, log if own == name else is_scale)
+    return Sampled(columns, Covariate(np.zeros(rows.size), np.zeros(rows.size)))
 
 
 def _values_of(batch: xr.Dataset, name: str) -> _Values:
@@ -132,12 +198,12 @@ def _values_of(batch: xr.Dataset, name: str) -> _Values:
     lower = _numbers(batch, f"{name}_lower_limit_p50")
     if name == "ew" and "ew_lower_limit" not in batch:  # A fit that detected no continuum.
         lower = np.where(constraints == "lower_limit", _numbers(batch, "ew_limit"), np.nan)
-    constraints[upper > 0] = "upper_limit"
-    constraints[lower > 0] = "lower_limit"
+    constraints[np.isfinite(upper)] = "upper_limit"
+    constraints[np.isfinite(lower)] = "lower_limit"
     # A forced measurement says more than the limit that was made of it.
     upper[has_percentiles] = np.nan
-    limit = np.fmax(upper, lower)
-    marks[limit > 0] = limit[limit > 0, None]
+    is_limit = np.isfinite(limit := np.fmax(upper, lower))
+    marks[is_limit] = limit[is_limit, None]
     return _Values(marks, constraints, upper, lower, has_percentiles)
 
 
@@ -164,9 +230,15 @@ def _best_of_each_galaxy(batch: xr.Dataset, name: str, values: _Values, rows: Ar
     return np.sort(rows[best_of_each(labels, errors[rows])])
 
 
-def is_measured(batch: xr.Dataset) -> bool:
-    """Whether the batch is of `measure`, which alone reports the continuum."""
-    return "continuum" in batch
+def is_fitted(batch: xr.Dataset, name: str) -> bool:
+    """Whether a quantity is a parameter of the batch's model."""
+    return name in batch and "part" in batch[name].attrs and name != "z"
+
+
+def is_exact(batch: xr.Dataset, rows: Array) -> bool:
+    """Whether their samples are of the true posterior, and no peak was expected anywhere."""
+    on_z = batch["prior_on_z"].values[rows].tolist() if "prior_on_z" in batch else []
+    return "log_evidence" in batch and not any("Logistic" in text for text in on_z)
 
 
 def is_derived(batch: xr.Dataset, name: str) -> bool:
@@ -205,7 +277,8 @@ def column_of(batch: xr.Dataset, name: str) -> tuple[Array, str]:
         return texts, unit
 
 
-def _check_name(batch: xr.Dataset, name: str, status: Array) -> None:
+def check_name(batch: xr.Dataset, name: str) -> None:
+    status = batch["status"].values
     if not (status == "ok").any():
         raise LyakitError(f"Every row of the batch failed. The first says: {status[0]}")
     known = [str(n) for n, x in batch.items() if "sample" in x.dims and limited(str(n)) == n]
@@ -241,24 +314,6 @@ def _numbers(batch: xr.Dataset, name: str) -> Array:
     return np.array(batch[name].values, float)
 
 
-def _as_ratio(batch: xr.Dataset, name: str) -> tuple[Array, Array]:
-    """The continuum's signal-to-noise, and the Å of error that the flux gives, if the quantity is
-    the `ew` of `measure`. For anything else both are NaN."""
-
-    def snr(of: str) -> Array:
-        low, middle, high = (_numbers(batch, f"{of}_p{p}") for p in PERCENTILES)
-        return np.asarray(2 * middle / np.where(high > low, high - low, np.nan))
-
-    if name != "ew" or not is_measured(batch):
-        return (np.full(batch.sizes["spectrum"], np.nan),) * 2
-    limit = _numbers(batch, "ew_limit_p50")
-    if_detected = _numbers(batch, "ew_p50") / np.maximum(snr("flux"), 1)
-    error = np.where(limit > 0, limit / DETECTED, if_detected)
-    # An absorber's ew is that of its trough, and has an error of its own.
-    error[_numbers(batch, "ew_p84") < -DETECTED * error] = np.nan
-    return snr("continuum"), error
-
-
 def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | None]:
     """Each row's prior on the parameter `name`. Rows with equal priors share one object."""
     if "prior_set" in batch:
@@ -277,19 +332,13 @@ def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | 
 
 
 def _samples(batch: xr.Dataset, name: str, rows: Array, marks: Array) -> Iterator[Array]:
-    """The samples of these rows, read a slice at a time. A batch keeps samples that are evenly
-    spread in `z`, so they come in that order, for each half to be evenly spread too."""
+    """The samples of these rows, read a slice at a time."""
     count = batch.sizes["sample"]
     size = int(np.clip(VALUES_AT_ONCE // count, 1, ROWS_AT_ONCE))
     for chunk in np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1):
         if count >= FEWEST_SAMPLES:
-            part = batch.isel(spectrum=slice(chunk[0], chunk[-1] + 1))
-            within = chunk - chunk[0]
-            samples = part[name].values[within]
-            if "z" in part:
-                samples = pick(samples, part["z"].values[within].argsort(kind="stable"))
-            yield samples
+            yield batch.variables[name][chunk[0] : chunk[-1] + 1].values[chunk - chunk[0]]
         else:
             low, middle, high = marks[chunk].T[..., None]
-            normal = ndtri(even_shares(STAND_INS))
+            normal = ndtri(even_shares(STAND_INS, sum(name.encode())))
             yield middle + normal * np.where(normal < 0, middle - low, high - middle)

@@ -1,18 +1,33 @@
 """What a reader of a population's numbers must be told."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from lyakit.populations.hierarchy import Inferred
-from lyakit.populations.members import FAILED, FEWEST_SAMPLES, REDSHIFTS, Members
+from lyakit._support.arrays import Array
+from lyakit._support.bins import Bin
+from lyakit.populations.hierarchy import Inferred, Likelihoods
+from lyakit.populations.members import (
+    FAILED,
+    FEWEST_GALAXIES,
+    FEWEST_SAMPLES,
+    REDSHIFTS,
+    Members,
+    is_derived,
+)
+from lyakit.populations.refits import GOOD
 from lyakit.populations.shape import Shape
+from lyakit.populations.summaries import Question
 
-MOST_NOISE, MOST_BIAS, MOST_TENSION = 0.5, 1.0, 5.0
-"""The largest `noise`, `bias` and `tension` of an `Inferred` that raise no flag."""
-MOST_EXTRAPOLATED = 1 / 3
+MOST_MISFIT, FEWEST_EFFECTIVE, MOST_DISAGREEMENT = 18.0, 30.0, 5.0
+"""The most `misfit` and the fewest `effective` draws of an `Inferred` that raise no flag; and the
+ln evidence by which a spread may beat one shared value."""
+MOST_EXTRAPOLATED, MOST_MISSING = 1 / 3, 0.05
+OF_STRENGTH = "ew", "flux", "luminosity", "f_esc"
 SELECTION = (
-    "Selection effects are not modelled: this describes the galaxies in the batch, and not those "
+    "Selection effects are not modelled: this describes the galaxies that you gave, and not those "
     "that your survey or its fits missed."
 )
 BUBBLES = (
@@ -26,55 +41,93 @@ DERIVED = (
 )
 
 
-def flags_of(inferred: Inferred, members: Members, name: str) -> dict[str, str]:
+def flags_of(
+    found: Inferred,
+    posterior: xr.Dataset,
+    galaxies: Likelihoods,
+    diagnostics: Mapping[str, Any],
+    name: str,
+) -> dict[str, str]:
     """The flags of the whole sample or of one bin, with their explanations."""
-    flags = {}
-    if unmoved := [key for key in ("mean", "spread") if inferred.constraints.get(key) == "prior"]:
+    flags, wanted = {}, ["mean", "slope"] + ["spread"] * (not found.shape.shared)
+    if unmoved := [
+        n for n in wanted if n in posterior and posterior[n].attrs["constraint"] == "prior"
+    ]:
         flags["only_prior"] = (
             f"The galaxies say too little of {name}: the answer for its {' and '.join(unmoved)} "
             "is only the prior."
         )
-    count = members.samples
-    if count and (
-        count < FEWEST_SAMPLES or inferred.noise > MOST_NOISE or inferred.bias > MOST_BIAS
+    if galaxies.is_silent:
+        return flags
+    if (count := diagnostics.get("samples")) and (
+        count < FEWEST_SAMPLES or found.noise > 1.5 * GOOD[1]
     ):
-        factor = 2 * max((inferred.noise / MOST_NOISE) ** 2, inferred.bias / MOST_BIAS, 2)
-        wanted = 2 ** int(np.ceil(np.log2(factor * max(count, FEWEST_SAMPLES))))
-        effect = "Each posterior was guessed from its percentiles."
-        if count >= FEWEST_SAMPLES:
-            effect = (
-                f"Their noise widens the errors by {np.hypot(1, inferred.noise) - 1:.0%}, and the "
-                f"correction for their bias is {inferred.bias:.1f}σ."
-            )
-        flags["few_samples"] = (
-            f"The batch kept {count} samples of each galaxy, too few to reweight. {effect} Run it "
-            f"again with --samples {min(wanted, 4096)}."
+        effect = f"Their noise widens the errors by {np.hypot(1, found.noise) - 1:.0%}."
+        effect = (
+            effect
+            if count >= FEWEST_SAMPLES
+            else "Each posterior was guessed from its percentiles."
         )
-    if inferred.tension > MOST_TENSION:
-        flags["not_shared"] = (
-            f"The galaxies disagree on {name} by {inferred.tension:.0f}σ, so the error of one "
-            "shared value means little. Fit a mean and a spread instead."
+        flags["few_samples"] = f"Each galaxy has {count} samples, which are few for this. {effect}"
+    if found.effective < FEWEST_EFFECTIVE:
+        flags["unconverged"] = (
+            "The population's posterior was hard to sample, so its errors are rough."
+        )
+    if found.misfit > MOST_MISFIT and not found.shape.shared:
+        flags["poor_shape"] = (
+            f"The galaxies do not follow the {found.shape.name} shape (χ² = {found.misfit:.0f} for "
+            "6 degrees of freedom), so a fraction or a spread may be off. "
+            "Try bins, or another --shape."
+        )
+    return flags | _flag_tail(found, galaxies.marks.max(), name)
+
+
+def flag_disagreement(log_evidence: float, name: str) -> dict[str, str]:
+    """`log_evidence` is that of a spread, less that of one shared value."""
+    text = (
+        f"The galaxies disagree on {name} (by {log_evidence:.0f} in ln evidence), so the error of "
+        "one shared value means little. Fit a mean and a spread instead."
+    )
+    return {"not_shared": text} if log_evidence > MOST_DISAGREEMENT else {}
+
+
+def flag_sample(batch: xr.Dataset, members: Members, asked: Question, x: Array) -> dict[str, str]:
+    """The flags that concern which galaxies count, and what is asked of them."""
+    flags, name = {}, asked.name
+    from_lya = (
+        "z_sys_constraint" in batch and (batch["z_sys_constraint"][members.rows] != "prior").any()
+    )
+    if is_derived(batch, name) or (name == "v_red" and from_lya):
+        flags["prior_not_removed"] = DERIVED.format(name)
+    failed = members.left_out.get(FAILED, 0)
+    if "z" in batch and name in OF_STRENGTH and failed > MOST_MISSING * members.rows.size:
+        flags["missing_galaxies"] = (
+            f"{failed} rows could not be fitted. If they show no line, {name} is too high without "
+            "them. Run the batch with --method measure, which keeps them."
+        )
+    if asked.against and not x.min() <= asked.at <= x.max():
+        flags["extrapolated"] = (
+            f"The galaxies have {asked.against} from {x.min():.4g} to {x.max():.4g}, so "
+            f"the numbers at {asked.at:.4g} rest on the trend alone."
         )
     return flags
 
 
-def flag_tail(inferred: Inferred, members: Members, shape: Shape, name: str) -> dict[str, str]:
+def _flag_tail(found: Inferred, highest: float, name: str) -> dict[str, str]:
     """Flag a population in the log that is so wide that much of its mean comes from values above
     any galaxy's."""
-    highest = members.likelihoods.marks.max()
-    samples = inferred.samples
-    if not (shape.log and "width" in samples and highest < 10**shape.high):
+    shape = found.shape
+    if not shape.log or shape.shared or highest >= 10**shape.high:
         return {}
-    centre, width = (np.median(samples[key], keepdims=True) for key in ("centre", "width"))
-    y = np.linspace(shape.low, shape.high, 501)
-    x = shape.value_of((y[1:] + y[:-1]) / 2)
-    contributions = np.diff(shape.below(y, centre, width)) * x
-    share = contributions[x > highest].sum() / contributions.sum()
-    if not share > MOST_EXTRAPOLATED:
+    edges = shape.value_of(np.linspace(shape.low, shape.high, 501))
+    parts = (
+        np.diff(shape.below(edges, shape.parameters(np.median(found.points, axis=1)))) * edges[1:]
+    )
+    if not (share := parts[edges[:-1] > highest].sum() / parts.sum()) > MOST_EXTRAPOLATED:
         return {}
     return {
         "mean_extrapolated": f"{share:.0%} of the mean comes from values of {name} above that of "
-        "any galaxy here, so it rests on the assumed shape. Quote mean_log10, or use --linear."
+        "any galaxy here, so it rests on the assumed shape. Quote a fraction or mean_log10."
     }
 
 
@@ -89,10 +142,37 @@ def merged(whole: Mapping[str, str], bins: Mapping[str, Mapping[str, str]]) -> d
     return warnings
 
 
-def notes_on(members: Members, name: str, needed_lines: bool) -> list[str]:
-    """The notes on which galaxies count, and on what the fit leaves out. `needed_lines` is whether
-    the batch's method may have failed for want of a line."""
-    notes, kinds = [], members.constraints
+def notes_on_fit(
+    diagnostics: Mapping[str, Any], offered: Sequence[Shape], chosen: Shape
+) -> list[str]:
+    notes = []
+    if others := [shape.name for shape in offered if shape != chosen]:
+        notes.append(f"The evidence weighed this shape against the {' and the '.join(others)}.")
+    if gas := diagnostics.get("others"):
+        notes.append(f"These have populations of their own: {', '.join(gas)}.")
+    if refits := diagnostics.get("refits"):
+        times = {1: "once", 2: "twice"}.get(refits, f"{refits} times")
+        notes.append(f"The galaxies were fitted again {times}, with the population as their prior.")
+    return notes
+
+
+def notes_on_bins(parts: Sequence[Bin], members: Members, by: str, name: str) -> list[str]:
+    notes = []
+    if sparse := [part.label for part in parts if part.rows.size < FEWEST_GALAXIES]:
+        notes.append(f"Too few galaxies for a fit: {'; '.join(sparse)}.")
+    if parts and (outside := members.rows.size - sum(part.rows.size for part in parts)):
+        notes.append(f"In no bin: {outside}, whose {by} is missing or outside the edges.")
+    if parts and by.removesuffix("_p50") == name:
+        notes.append(
+            f"Bins of {name} itself sort the galaxies by their noise too, which biases each."
+        )
+    return notes
+
+
+def notes_on(batch: xr.Dataset, members: Members, name: str, exclude: Sequence[str]) -> list[str]:
+    """The notes on which galaxies count, and on what the fit leaves out."""
+    raised, kinds = set(" ".join(batch["flags"].values.tolist()).split()), members.constraints
+    notes = [f"No row has the flag {flag!r} to exclude." for flag in exclude if flag not in raised]
     counts = {
         "an upper limit": np.sum(kinds == "upper_limit"),
         "a lower limit": np.sum(kinds == "lower_limit"),
@@ -100,20 +180,17 @@ def notes_on(members: Members, name: str, needed_lines: bool) -> list[str]:
     }
     if weak := [f"{text} for {count}" for text, count in counts.items() if count]:
         notes.append(
-            f"Of the {kinds.size} galaxies, the batch gives {', and '.join(weak)}. They all count."
+            f"Of the {kinds.size} galaxies, there is {', and '.join(weak)}. They all count."
         )
     low, _, high = members.likelihoods.marks.T
     if (low == high).all() and (kinds == "measured").any():
-        notes.append("The batch gives no errors, so they are still part of the spread.")
+        notes.append("The values have no errors, so any are still part of the spread.")
     if members.left_out:
         reasons = "; ".join(f"{count} {text}" for text, count in members.left_out.items())
-        note = f"Rows left out: {reasons}."
-        if needed_lines and FAILED in members.left_out:
-            note += " If they show no line, --method measure gives their limits."
-        notes.append(note)
+        notes.append(f"Rows left out: {reasons}.")
     if members.flags:
-        raised = ", ".join(f"{flag} {count}" for flag, count in members.flags.items())
-        notes.append(f"Flags among those that count: {raised}. --exclude FLAG leaves them out.")
+        listed = ", ".join(f"{flag} {count}" for flag, count in members.flags.items())
+        notes.append(f"Flags among those that count: {listed}. --exclude FLAG leaves them out.")
     if name in ("f_esc", "f_lyc"):
         notes.append(
             f"Where {name} comes from an empirical relation, its scatter is taken for an error of "

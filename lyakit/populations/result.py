@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from lyakit._support import storage
+from lyakit.populations.shape import EXPONENTIAL, GAUSSIAN, LOGNORMAL, Shape
 from lyakit.results.exports import KEYS, Exportable, as_table
 from lyakit.results.summary import percentiles
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KIND = "population"
+MODELS = {
+    GAUSSIAN: "a Gaussian",
+    LOGNORMAL: "a Gaussian in its log10",
+    EXPONENTIAL: "an exponential",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,20 +28,22 @@ class Population(Exportable):
     """What a sample of galaxies says of one quantity, as a whole and in any bins.
 
     Attributes:
-        posterior: the whole sample's `mean` and `spread` on `sample`, in the quantity's unit. If
-            the population is a Gaussian in the log, also `mean_log10` and `spread_log10`. The
-            coordinates `centre` and `width` are those of the Gaussian before it is cut off.
+        posterior: the whole sample's `mean` and `spread` on `sample`, in the quantity's unit, with
+            any `fraction` and `slope`. A lognormal adds `mean_log10` and `spread_log10`. Equivalent
+            widths may add the share of `emitters`, and their `scale`. The coordinates are the
+            parameters of the `shape`.
         binned: the same on (`bin`, `sample`), with NaN for a bin of fewer than two galaxies.
         galaxies: on `galaxy`, those that count: the `row` of the batch, the `name`, the `p16`,
             `p50` and `p84` or else the limit, the `constraint`, and any value `by` which they were
-            split.
+            split, or that a trend is `against`.
         shared: whether all were taken to have one value. That is `mean`, and `spread` is zero.
-        shape: the `low` and `high` ends of the population, and whether they are its `log`.
+        shape: the `low` and `high` ends of the population, whether they are its `log`, and
+            what else it has.
         bins: each one's `label`, `count`, `edges`, `median` of the column, `constraints`, `flags`
             and `diagnostics`.
         left_out: how many of the batch's rows do not count, by the reason.
-        diagnostics: `sampling_noise`, the error from having few samples over that from the data;
-            and `sampling_bias`, the correction for it over the whole error.
+        diagnostics: the name of the `shape`; `sampling_noise`, the error from having few samples
+            over that from the data; and for a fitted parameter, the number of `refits`.
     """
 
     posterior: xr.Dataset
@@ -51,6 +59,9 @@ class Population(Exportable):
     notes: list[str]
     diagnostics: dict[str, Any]
     provenance: dict[str, Any]
+    above: float | None = None
+    against: str | None = None
+    at: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """All but the samples, in types that JSON can hold. `parameters` has `mean` and `spread`,
@@ -64,7 +75,8 @@ class Population(Exportable):
             }
             rest = {key: value for key, value in about.items() if key != "constraints"}
             bins.append(rest | {"parameters": self._entries(samples)})
-        model = "a Gaussian in its log10" if self.shape["log"] else "a Gaussian"
+        shape = Shape(**self.shape)
+        model = MODELS[shape.name] + " for the emitters" * shape.non_emitters
         heading = f"{self.parameter} of {count} galaxies, as "
         heading += "one value that they share" if self.shared else model
         about = {"heading": heading, "count": count, "flags": self.flags, "bins": bins}
@@ -102,7 +114,7 @@ class Population(Exportable):
         """Open what `save` wrote. It needs neither the batch nor its plugins."""
         stored, metadata = storage.load(path, KIND)
         binned = stored[[name for name in stored if "bin" in stored[name].dims]]
-        binned = binned.drop_vars(["centre", "width"], errors="ignore")
+        binned = binned.drop_vars(list(binned.coords))
         binned = binned.rename({name: str(name).removeprefix("bin_") for name in binned.variables})
         posterior = stored.drop_dims(["bin", "galaxy"], errors="ignore")
         galaxies = stored.drop_dims(["bin", "sample"], errors="ignore")

@@ -12,7 +12,7 @@ from lyakit.results.quantity import Quantity
 from lyakit.results.symbols import limited
 
 PERCENTILES = 16, 50, 84
-STATISTICS = "chi2_red", "ks", "error_scale", "line_snr", "p_lya"
+STATISTICS = "chi2_red", "ks", "error_scale", "line_snr", "p_lya", "z_line"
 """Those that every table has."""
 
 

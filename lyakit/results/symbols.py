@@ -53,6 +53,7 @@ SYMBOLS = {
     "mw_log_nh": r"\log(N_\mathrm{HI}^\mathrm{MW}/\mathrm{cm}^{-2})",
     "igm_neutral": r"x_\mathrm{HI}",
     "beta": r"\beta",
+    "m_uv": r"M_\mathrm{UV}",
     **{
         f"skew_{name}{end}": rf"{symbol}^\mathrm{{{which}}}"
         for end, which in (("", "skew"), ("_blue", "skew,blue"))

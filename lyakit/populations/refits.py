@@ -1,0 +1,109 @@
+"""A population of fitted parameters, with as many further fits as its samples need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lyakit._support.arrays import Array
+from lyakit._support.errors import LyakitError
+from lyakit.catalogues.refitting import CannotRefit, refit
+from lyakit.populations.hierarchy import Inferred, infer
+from lyakit.populations.sampled import Column, Sampled
+from lyakit.populations.shape import Shape
+
+SAMPLES, ROUGH, EFFECTIVE = 1024, 60, 250
+"""A further fit keeps so many samples. The population is drawn to so many effective samples before
+that, and at the end."""
+USUAL_REFITS, MOST_REFITS = 2, 4
+GOOD, USABLE = (20.0, 0.6), (4.0, 1.5)
+"""The least `effective` samples of a galaxy, and the most `noise` of an `Inferred`."""
+
+
+@dataclass
+class Refitter:
+    """Holds the galaxies of these `rows` of a `batch`, as they were last fitted.
+
+    Attributes:
+        is_exact: whether their samples are of the true posterior, with no offset expected.
+        refits: how many further fits there have been.
+        refusal: why there can be none, once that is known.
+        effective: that of the usual galaxy, in the last population.
+    """
+
+    batch: xr.Dataset
+    rows: Array
+    galaxies: Sampled
+    is_exact: bool
+    workers: int | None
+    progress: bool
+    refusal: str = ""
+    refits: int = 0
+    effective: float = np.inf
+
+    def infer(self, shapes: Sequence[Shape]) -> Inferred:
+        """Fits the galaxies again until their samples bear the population, or says why not."""
+        found = infer(self.galaxies, shapes, ROUGH)
+        while not self.refusal and not (self.is_exact and self._bears(found, GOOD)):
+            if self.refits >= (USUAL_REFITS if self._bears(found, USABLE) else MOST_REFITS):
+                break
+            try:
+                self._refit(found)
+            except CannotRefit as error:
+                self.refusal = str(error)
+            else:
+                found = infer(self.galaxies, shapes, ROUGH)
+        found = infer(self.galaxies, shapes, EFFECTIVE)
+        if not (self._bears(found, USABLE) or self.galaxies.is_silent):
+            why = self.refusal or "Further fits did not mend that. Fix a parameter, or give z."
+            raise LyakitError(
+                f"The {self.galaxies.count} samples of each galaxy cannot bear this population, "
+                f"since too few of them lie within it. {why}"
+            )
+        return found
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        stored = self.batch.sizes["sample"]
+        about = {"samples": self.galaxies.count if self.refits else stored, "refits": self.refits}
+        return about | {
+            "effective_samples": self.effective,
+            "others": list(self.galaxies.columns)[1:],
+        }
+
+    def select(self, rows: Array) -> "Refitter":
+        return replace(self, rows=self.rows[rows], galaxies=self.galaxies.select(rows))
+
+    def _bears(self, found: Inferred, limits: tuple[float, float]) -> bool:
+        self.effective = self.galaxies.effective(found)
+        # After further fits, what is still too narrow for the samples is narrow enough.
+        may_be_biased = (limits == GOOD or not self.refits) and self.galaxies.is_too_narrow(found)
+        return self.effective >= limits[0] and found.noise <= limits[1] and not may_be_biased
+
+    def _refit(self, found: Inferred) -> None:
+        """A galaxy whose fit fails keeps the samples that it had."""
+        wanted, label = self.galaxies.priors_for(found), f"Fitting again ({self.refits + 1})"
+        fits = refit(
+            self.batch,
+            self.rows,
+            wanted,
+            SAMPLES,
+            workers=self.workers,
+            progress=self.progress,
+            label=label,
+        )
+        if len(fits.failures) > len(fits) / 10:
+            raise CannotRefit(f"Many could not be fitted again. One says: {fits.failures[0]}")
+        columns = {}
+        for name, before in self.galaxies.columns.items():
+            samples = fits.quantity(name).samples
+            kept = before.samples[:, np.arange(samples.shape[1]) % before.samples.shape[1]]
+            priors = [
+                old if one.failure or old is None else one.priors[name]
+                for old, one in zip(before.priors, fits.outcomes, strict=True)
+            ]
+            columns[name] = Column(np.where(np.isnan(samples), kept, samples), priors, before.log)
+        self.galaxies, self.is_exact = replace(self.galaxies, columns=columns), True
+        self.refits += 1

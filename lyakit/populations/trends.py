@@ -1,0 +1,94 @@
+"""The quantity that a trend is against: a column, or something that was measured or fitted."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from lyakit._support.arrays import Array
+from lyakit._support.errors import LyakitError
+from lyakit.populations.choices import shapes_for
+from lyakit.populations.hierarchy import Covariate, infer
+from lyakit.populations.measured import Measured
+from lyakit.populations.members import column_of, has_value, measured_of
+from lyakit.populations.sampled import Sampled
+from lyakit.populations.tables import ERRORS
+
+FEWEST = 3
+NEGLIGIBLE = 0.1
+"""Errors below this share of a quantity's spread do not flatten a trend."""
+
+
+class Trend(NamedTuple):
+    """The `galaxies` with their x, which was `seen` as these values, and the
+    `mean`, `scale` and `unit` of that."""
+
+    galaxies: Measured | Sampled
+    seen: Array
+    mean: float = 0.0
+    scale: float = 0.0
+    unit: str = ""
+
+
+def lacking(batch: xr.Dataset, name: str | None) -> dict[str, Array]:
+    """The rows that have no value of it, by the reason."""
+    if not name:
+        return {}
+    known = (
+        has_value(batch, name) if _is_quantity(batch, name) else np.isfinite(_numbers(batch, name))
+    )
+    return {f"have no {name}": ~known}
+
+
+def trend_of(
+    batch: xr.Dataset, name: str | None, galaxies: Measured | Sampled, rows: Array
+) -> Trend:
+    """Errors in x would flatten a trend. So each galaxy's x is what its likelihood and the
+    population of x give together (regression calibration: Carroll et al. 2006)."""
+    if not name:
+        return Trend(galaxies, galaxies.x.value)
+    own = (
+        measured_of(batch, name, rows)
+        if _is_quantity(batch, name)
+        else _of_column(batch, name, rows)
+    )
+    x = Covariate(own.centre, 0 * own.centre)
+    if rows.size < FEWEST or not np.ptp(x.value):
+        raise LyakitError(f"A trend needs at least {FEWEST} galaxies, which differ in {name}.")
+    if (
+        isinstance(galaxies, Sampled)
+        and name in galaxies.columns
+        and all(galaxies.columns[name].priors)
+    ):
+        galaxies = replace(galaxies, against=name)
+    elif np.sqrt(np.mean(own.scale**2)) > NEGLIGIBLE * x.value.std():
+        x = own.values(infer(own, shapes_for(own, name, None, True, False), effective=50))
+    unit = (
+        batch[name].attrs.get("units", "")
+        if _is_quantity(batch, name)
+        else column_of(batch, name)[1]
+    )
+    scale = np.sqrt(x.value.var() + np.mean(x.error**2))
+    return Trend(replace(galaxies, x=x), own.centre, float(x.value.mean()), float(scale), unit)
+
+
+def _is_quantity(batch: xr.Dataset, name: str) -> bool:
+    return f"{name}_p50" in batch
+
+
+def _numbers(batch: xr.Dataset, name: str) -> Array:
+    values, _ = column_of(batch, name)
+    if values.dtype.kind not in "fiu":
+        raise LyakitError(
+            f"The column {name} holds text, so it gives no trend. Split by it with --by."
+        )
+    return values.astype(float)
+
+
+def _of_column(batch: xr.Dataset, name: str, rows: Array) -> Measured:
+    """A catalogue's column, with any column of its errors."""
+    headings = [form.format(name) for form in ERRORS if f"input_{form.format(name)}" in batch]
+    values = _numbers(batch, name)[rows]
+    errors = abs(np.nan_to_num(_numbers(batch, headings[0])[rows])) if headings else 0 * values
+    return Measured.of(values[:, None] + errors[:, None] * [-1, 0, 1], np.full(rows.size, np.nan))
