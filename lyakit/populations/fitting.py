@@ -148,7 +148,7 @@ def fit_population(
             whole.warnings, {label: one.warnings for label, one in by_bin.items()}
         )
         warnings |= remarks.flag_sample(stored, members, asked, trend.seen)
-        notes = remarks.notes_on_fit(whole.diagnostics, shapes, whole.found.shape)
+        notes = remarks.notes_on_fit(whole.diagnostics, shapes, whole.found)
         notes += remarks.notes_on_bins(parts, members, name, parameter)
         notes += remarks.notes_on(stored, members, parameter, exclude)
     return Population(

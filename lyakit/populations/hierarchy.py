@@ -10,19 +10,21 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from lyakit._support.arrays import Array, even_shares
 from lyakit._support.weights import effective_count, resample_evenly
-from lyakit.populations.sampler import draws_around, peak_of
+from lyakit.populations.sampler import Draws, draws_around, peak_of
 from lyakit.populations.shape import Parameters, Shape
 
 SAMPLES, EFFECTIVE = 4000, 500
 PROBES = 200
 """So many of the samples show how the posterior would move if the likelihood did."""
-FAVOURED, PER_LIMIT = 2.0, 0.1
-"""The ln evidence by which a shape must beat the first that is offered; and more for each galaxy
-that gives only a limit, since limits are often set higher than what could have been detected."""
+FAVOURED, PER_LIMIT = 1.0, 0.1
+"""The log of the prior odds for the first shape that is offered; and more for each high limit,
+since those are often set above what could have been detected, which would mimic a narrow shape."""
+LEAST_CHANCE = 0.05
+"""A shape that is less probable than this is dropped."""
 WAVES = np.pi * np.arange(1, 7)
 """Cosines of these frequencies, in the share of the population below a galaxy, test its shape."""
 
@@ -70,8 +72,8 @@ class Likelihoods(ABC):
         return np.empty(0)
 
     @property
-    def limits(self) -> int:
-        """How many give only a limit."""
+    def high_limits(self) -> int:
+        """How many give only an upper limit, which lies above the usual value of the others."""
         return 0
 
     @property
@@ -88,6 +90,7 @@ class Inferred(NamedTuple):
         noise: the largest error of a shape's parameter from those, over that from the data.
         effective: the number of independent draws behind the `points`.
         misfit: the χ², with six degrees of freedom at most, of the galaxies about the shape.
+        rivals: the other shapes that are likely too, each after its probability.
     """
 
     shape: Shape
@@ -96,6 +99,7 @@ class Inferred(NamedTuple):
     noise: float
     effective: float
     misfit: float
+    rivals: tuple[tuple[float, "Inferred"], ...] = ()
 
     @property
     def parameters(self) -> Parameters:
@@ -103,13 +107,25 @@ class Inferred(NamedTuple):
 
 
 def infer(galaxies: Likelihoods, shapes: Sequence[Shape], effective: int = EFFECTIVE) -> Inferred:
-    """With the one of the `shapes` that has the most evidence."""
+    """With the likeliest of the `shapes`."""
     likelihoods = [partial(galaxies.log_likelihood, shape) for shape in shapes]
     starts = [np.append(_start(shape, galaxies.marks), galaxies.start()) for shape in shapes]
     peaks = list(map(peak_of, likelihoods, starts))
-    lead = FAVOURED + PER_LIMIT * galaxies.limits
-    best = int(np.argmax([one.log_evidence - lead * bool(at) for at, one in enumerate(peaks)]))
-    shape, draws = shapes[best], draws_around(peaks[best], likelihoods[best], effective)
+    evidence = np.array([peak.log_evidence for peak in peaks])
+    evidence[0] += FAVOURED + PER_LIMIT * galaxies.high_limits
+    chances = softmax(evidence)
+    order = [at for at in np.argsort(-chances).tolist() if chances[at] > LEAST_CHANCE]
+    chances /= chances[order].sum()
+    best, *others = (
+        _sampled(
+            galaxies, shapes[at], draws_around(peaks[at], likelihoods[at], effective * chances[at])
+        )
+        for at in order
+    )
+    return best._replace(rivals=tuple(zip(chances[order[1:]].tolist(), others, strict=True)))
+
+
+def _sampled(galaxies: Likelihoods, shape: Shape, draws: Draws) -> Inferred:
     points = draws.points[:, resample_evenly(draws.log_weights, SAMPLES)]
     waves = galaxies.waves(shape, np.median(points, axis=1))
     total = waves.sum(axis=0)

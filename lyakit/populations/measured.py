@@ -49,7 +49,8 @@ class Measured(Likelihoods):
         """
         low, middle, high = marks.T[..., None]
         # A value with no error needs a width, which can be far below any that matters.
-        least = 1e-7 * (np.ptp(marks) or abs(marks).max() or 1)
+        known = marks[np.isfinite(marks)] if np.isfinite(marks).any() else np.zeros(1)
+        least = 1e-7 * (np.ptp(known) or abs(known).max() or 1)
         below, above = np.maximum([middle - low, high - middle], least)
         is_limit, mean = np.isfinite(limit_error)[:, None], (below + above) / 2
         # An error that grows in step with the value (Barlow 2004, physics/0406120).
@@ -65,8 +66,10 @@ class Measured(Likelihoods):
         return np.tile([-np.inf, np.inf], (len(self.marks), 1))
 
     @property
-    def limits(self) -> int:
-        return int((self.heights[0][:, [0, -1]].max(axis=1) > 0.99).sum())
+    def high_limits(self) -> int:
+        is_limit = self.heights[0, :, 0] > 0.99
+        usual = np.median(self.centre[~is_limit]) if not is_limit.all() else -np.inf
+        return int((self.centre[is_limit] > usual).sum())
 
     def select(self, rows: Array) -> Self:
         each = {name: getattr(self, name)[rows] for name in ("marks", "centre", "scale")}

@@ -134,7 +134,7 @@ def measured_of(batch: xr.Dataset, name: str, rows: Array) -> Measured:
     # A limit is three times its noise, unless the quantity has some other zero, as a log has.
     noise = np.where((limit > 0) & (limit < DETECTED * NOISIEST * usual), limit / DETECTED, usual)
     noise = np.where((stated := _numbers(batch, f"{name}_noise")[rows]) > 0, stated, noise)
-    noise = np.where(np.isfinite(noise), noise, 0.05 * np.ptp(marks[np.isfinite(marks)]))
+    noise = np.where(np.isfinite(noise), noise, 0.05 * np.nan_to_num(abs(limit)))
     found = Measured.of(
         marks, np.select([np.isfinite(upper), np.isfinite(lower)], [noise, -noise], np.nan)
     )

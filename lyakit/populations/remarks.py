@@ -143,11 +143,13 @@ def merged(whole: Mapping[str, str], bins: Mapping[str, Mapping[str, str]]) -> d
 
 
 def notes_on_fit(
-    diagnostics: Mapping[str, Any], offered: Sequence[Shape], chosen: Shape
+    diagnostics: Mapping[str, Any], offered: Sequence[Shape], found: Inferred
 ) -> list[str]:
     notes = []
-    if others := [shape.name for shape in offered if shape != chosen]:
-        notes.append(f"The evidence weighed this shape against the {' and the '.join(others)}.")
+    if likely := [f"the {rival.shape.name} ({chance:.0%})" for chance, rival in found.rivals]:
+        notes.append(f"The errors allow for other shapes that fit too: {' and '.join(likely)}.")
+    elif others := [shape.name for shape in offered if shape != found.shape]:
+        notes.append(f"This shape is likelier than the {' and the '.join(others)}.")
     if gas := diagnostics.get("others"):
         notes.append(f"These have populations of their own: {', '.join(gas)}.")
     if refits := diagnostics.get("refits"):

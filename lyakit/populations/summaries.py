@@ -11,6 +11,8 @@ from lyakit.populations.hierarchy import SAMPLES, Inferred, prior_points
 from lyakit.populations.shape import Parameters, Shape
 from lyakit.results.constraints import CONSTRAINTS, MEASURED, PRIOR, SHARES, constraint_of
 
+ANY_SHAPE = {"mean", "spread", "fraction", "slope"}
+
 
 class Question(NamedTuple):
     """What is asked of the quantity `name`: the fraction `above` a value, and the trend `against`
@@ -31,6 +33,18 @@ def summary_of(found: Inferred, asked: Question, is_silent: bool) -> xr.Dataset:
     before = shape.parameters(prior_points(shape))
     parameters = before if is_silent else found.parameters
     rows, prior = _rows(shape, parameters, asked), _rows(shape, before, asked)
+    start = SAMPLES
+    # The answers that every shape gives allow for the doubt about which is right.
+    for chance, rival in () if is_silent else found.rivals:
+        theirs, part = (
+            _rows(rival.shape, rival.parameters, asked),
+            slice(start - round(chance * SAMPLES), start),
+        )
+        start = part.start
+        for name in rows.keys() & ANY_SHAPE:
+            rows[name] = np.concatenate(
+                [rows[name][:start], theirs[name][part], rows[name][part.stop :]]
+            )
     variables = {}
     for name, (unit, text) in _labels(shape, asked).items():
         if name in rows:
