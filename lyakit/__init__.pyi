@@ -29,8 +29,6 @@ from .inference.config import FitConfig as FitConfig
 from .inference.one_galaxy import fit as fit
 from .inference.one_galaxy import measure as measure
 from .inference.posterior import Posterior as Posterior
-from .inference.ranking import Ranking as Ranking
-from .inference.ranking import rank_models as rank_models
 from .interfaces.degrader import Batch as Batch
 from .interfaces.degrader import Degrader as Degrader
 from .interfaces.degrader import Stage as Stage
@@ -98,6 +96,9 @@ from .studies.benchmarks import benchmark as benchmark
 from .studies.comparisons import compare as compare
 from .studies.diagnosis import diagnose as diagnose
 from .studies.estimator_training import train_estimator as train_estimator
+from .studies.ranking import Ranking as Ranking
+from .studies.ranking import rank_models as rank_models
+from .studies.sample_ranking import SampleRanking as SampleRanking
 from .studies.survey.clustering import convergence_scales as convergence_scales
 from .studies.survey.clustering import correlation_function as correlation_function
 from .studies.survey.clustering import displacement as displacement

@@ -28,6 +28,7 @@ TEXT_HEADINGS = {
     "spectrum": rb"wavelength\[(mock )?vacuum Angstrom\][ ,]flux",
     "simulation": rb"wavelength\[rest Angstrom\][ ,]line",
     "batch": rb"name,status,flags,",
+    "ranking": rb"name,status,best_model,",
     "stack": rb"name,status,z,scale,stack,",
 }
 """How each kind of text that lyakit writes begins."""

@@ -76,9 +76,9 @@ class Journal:
                 self._db.execute(
                     "insert or replace into galaxies values (?,?,?,?,?,?,?,?,?,?)", cells
                 )
-                for table in PACKED:
-                    row = record.position, getattr(record, table)
-                    self._db.execute(f"insert or replace into {table} values (?,?)", row)
+            for table in PACKED:
+                rows = ((record.position, getattr(record, table)) for record in records)
+                self._db.executemany(f"insert or replace into {table} values (?,?)", rows)
 
     def shared(self, column: str) -> list[str]:
         """Each `layout`, or each set of `priors`, in the order of the catalogue."""

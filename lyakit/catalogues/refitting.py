@@ -190,6 +190,7 @@ def _refit_one(run: Run, priors: Mapping[str, Prior], task: _Task) -> Results:
         seed_of=lambda _: item_seed(run.seed, task.row),
         kept=run.samples,
         masks_spikes=False,  # The batch has masked them.
+        checks_redshifts=False,
         population=priors,
     )
     results = analyse_windows(run.method, [galaxy], job).without_details()

@@ -10,6 +10,7 @@ from lyakit._support.parallel import item_seed
 from lyakit._support.progress import progress_of
 from lyakit.catalogues.blocks import Block
 from lyakit.catalogues.catalogue import Catalogue
+from lyakit.finding.members import Member
 from lyakit.inference.config import FitConfig
 from lyakit.inference.loading import load_method
 from lyakit.inference.method import Job, Method
@@ -30,18 +31,26 @@ def analyse_block(method: Method, block: Block, seed: int, kept: int | None) -> 
 
     `kept` is how many samples to keep of each quantity; by default all.
     """
-    parts, failures, known = [], dict[int, Exception](), block.known(method.known)
-    for rows, members, z in block.read(method.guess, failures):
-        seed_of = partial(_seed_at, seed, block.index[rows])
-        results = analyse(
-            method, members, Job(z, [known[row] for row in rows.tolist()], seed_of, kept)
-        )
+    parts, failures = [], dict[int, Exception]()
+    for rows, members, job in jobs_in(block, method, seed, kept, failures):
+        results = analyse(method, members, job)
         if any(member.origin.attrs.get(VACUUM_ASSUMED) for member in members):
             for outcome in results.outcomes:
                 outcome.diagnostics[VACUUM_ASSUMED] = True
         parts.append(replace(results, index=rows[results.index]))
     results = Results.joined([*parts, Results.failed(failures)])
     return replace(results, index=block.index[results.index])
+
+
+def jobs_in(
+    block: Block, method: Method, seed: int, kept: int | None, failures: dict[int, Exception]
+) -> Iterator[tuple[Array, list[Member], Job]]:
+    """The rows of the block that are analysed together, with their spectra and their job. By row,
+    those that cannot be read go into `failures`."""
+    known = block.known(method.known)
+    for rows, members, z in block.read(method.guess, failures):
+        seed_of = partial(_seed_at, seed, block.index[rows])
+        yield rows, members, Job(z, [known[row] for row in rows.tolist()], seed_of, kept)
 
 
 def analyse_rows(

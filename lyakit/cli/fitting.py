@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import lyakit
 from lyakit.cli import options
@@ -102,22 +102,48 @@ def redshift(
 
 @options.with_groups
 def rank(
-    file: File,
+    file: Annotated[
+        Path, Argument(help="A spectrum, as for `fit`; or a catalogue, as for `batch`.")
+    ],
     z: Guess = None,
     method: Annotated[str, Option(help="A fitter that gives the evidence.")] = "mcmc",
     seed: options.Seed = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="CSV", help="Save the evidences of a catalogue's galaxies."
+        ),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    workers: options.Workers = None,
     as_json: options.Json = False,
     *,
     fitting: Fitting,
     reading: Reading,
 ) -> None:
     """Rank the geometries, as outflows and inflows, by their Bayesian evidence."""
+    from lyakit.catalogues.opening import open_catalogue, take_reading
+    from lyakit.studies.ranking import holds_catalogue
+
     shared, geometries = fitting.to_rank()
     config = shared.config(method, reading)
+    is_sample = not reading.target and holds_catalogue(file)
+    if output and not is_sample:
+        raise lyakit.LyakitError(f"--output is for a catalogue, but {file} is not one.")
+    if output:
+        if output.suffix.lower() != ".csv":
+            raise lyakit.LyakitError(f"The table of evidences is CSV, so end {output} in .csv.")
+        with open_catalogue(file, take_reading(reading.read_options()), z) as rows:
+            inputs = [rows.files(), reading, config]
+        options.check_outputs((output, "ranking"), overwrite=overwrite, inputs=inputs)
+    given = file if is_sample else reading.spectrum(file, z)
+    settings = reading.read_options() if is_sample else {}
     ranking = lyakit.rank_models(
-        reading.spectrum(file, z), z, geometries, seed=seed, progress=True, config=config
+        given, z, geometries, seed=seed, workers=workers, progress=True, config=config, **settings
     )
     print(json.dumps(ranking.to_dict(), indent=2) if as_json else ranking)
+    if isinstance(ranking, lyakit.SampleRanking):
+        options.write_outputs((output, partial(ranking.save, overwrite=overwrite)))
 
 
 def demo(

@@ -88,7 +88,7 @@ class Fitting(Method):
         results = report(fits, job, self.name, self.problems.allows_igm)
         for row, known in enumerate(job.known_of(galaxies[0])):
             results.outcomes[row].fitted = Fitted(galaxies, row, known.z)
-        if self._has_peak and job.population is None:
+        if self._has_peak and job.checks_redshifts:
             self._check_known_redshifts(galaxies, job, results)
         return results
 

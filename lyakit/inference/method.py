@@ -51,6 +51,7 @@ class Job:
         z: the redshifts that were given; NaN where there is none.
         kept: how many samples to keep of each quantity; by default all.
         masks_spikes: whether pixels that only a model shows to be spikes are left out.
+        checks_redshifts: whether a poor fit at a known redshift is tried again without it.
         population: if the galaxies are fitted again for one, its priors. They replace those of the
             settings, and no peak is then expected to lie to the red of systemic.
     """
@@ -60,6 +61,7 @@ class Job:
     seed_of: Callable[[int], int]
     kept: int | None = None
     masks_spikes: bool = True
+    checks_redshifts: bool = True
     population: Mapping[str, Prior] | None = None
 
     def known_of(self, lines: LineWindows) -> list[Known]:

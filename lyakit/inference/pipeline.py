@@ -40,6 +40,25 @@ def analyse_windows(method: Method, groups: Iterable[Galaxies], job: Job) -> Res
     return Results.joined(_runs(method, groups, job))
 
 
+def analyse_alike(
+    fitters: Sequence[Method], members: Sequence[Member], job: Job
+) -> Iterator[Results]:
+    """The results of each of the `fitters` in turn, on the same pixels, so that their evidences
+    compare. The first alone finds the windows and masks spikes, and its failures stand for all."""
+    first, *others = fitters
+    found = first.find(members, job)
+    results = Results.joined([Results.failed(found.failures), *_runs(first, found.groups, job)])
+    yield results
+    groups = {
+        id(one.fitted.galaxies): one.fitted.galaxies for one in results.outcomes if one.fitted
+    }
+    outcomes = zip(results.index.tolist(), results.outcomes, strict=True)
+    failed = Results.failed({row: one.failure for row, one in outcomes if one.failure})
+    job = replace(job, masks_spikes=False)
+    for method in others:
+        yield Results.joined([failed, *_runs(method, groups.values(), job)])
+
+
 def check_spectra(method: Method, count: int) -> None:
     """Refuse so many spectra of one galaxy, if the method takes one."""
     if count > 1 and not method.combines_spectra:

@@ -112,3 +112,30 @@ def test_what_cannot_be_fitted_again_is_refused_with_the_reason(survey, tmp_path
     shell = lyakit.load_geometry("thin-shell")
     with batch_of([mock()], tmp_path / "object", z=0.3, geometry=shell) as batch:
         refused(batch, "geometry held a Python object")
+
+
+def test_a_file_of_the_settings_is_found_from_any_folder_and_must_not_change(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    curve = np.column_stack([np.linspace(1190, 1240, 51), np.full(51, 0.8)])
+    np.savetxt("igm.txt", curve)
+    with batch_of([mock(3.0)], tmp_path / "out", z=3, method="mcmc", igm="igm.txt") as batch:
+        monkeypatch.chdir(tmp_path / "out")
+        assert not refit(batch, np.arange(1), NARROW, 50, **QUIET).failures
+        np.savetxt(tmp_path / "igm.txt", curve[1:])
+        with pytest.raises(
+            CannotRefit, match=r"igm\.txt of its setting igm is gone, or has changed"
+        ):
+            refit(batch, np.arange(1), NARROW, 50, **QUIET)
+
+
+def test_other_lines_still_give_the_redshift(tmp_path):
+    wavelength = np.arange(4600, 7800, 1.25)
+    lines = {1216.7: 300, 1660.81: 5, 1666.15: 12, 1906.68: 24, 1908.73: 15}
+    flux = 1 + sum(x * stats.norm.pdf(wavelength, 4 * at, at / 700) for at, x in lines.items())
+    flux = np.random.default_rng(1).normal(flux, 0.15)
+    spectrum = lyakit.make_spectrum(wavelength, 1e-18 * flux, 1.5e-19, resolution=2500)
+    with batch_of([spectrum], tmp_path, z=3) as batch:
+        (outcome,) = refit(batch, np.arange(1), {}, 50, **QUIET).outcomes
+    low, high = outcome.priors["z"].quantile(np.array([0.16, 0.84]))
+    assert 2.9993 < low < 3 < high < 3.0007
+    assert "z_sys.lines" in [remark.code for remark in outcome.remarks]

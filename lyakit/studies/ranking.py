@@ -1,26 +1,39 @@
-"""`lyakit.rank_models`: which geometry, as an outflow or an inflow, does a spectrum favour?"""
+"""`lyakit.rank_models`: which geometry, as an outflow or an inflow, do the data favour?"""
 
+import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import xarray as xr
 
 from lyakit._support.arguments import checks_types
+from lyakit._support.cluster import Cluster
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit._support.parallel import resolve_seed
 from lyakit._support.progress import progress_of
+from lyakit.catalogues.columns import FILE
+from lyakit.catalogues.galaxies import for_method
+from lyakit.catalogues.opening import open_catalogue, take_reading
 from lyakit.inference.config import FitConfig
 from lyakit.inference.fitting import Fitting
 from lyakit.inference.loading import load_method
 from lyakit.inference.one_galaxy import checked, job_for, members_of, result_of
-from lyakit.inference.pipeline import analyse_windows
+from lyakit.inference.pipeline import analyse_alike
 from lyakit.interfaces.geometry import Geometry
+from lyakit.model.parameters import REDSHIFT
 from lyakit.model.prior_choice import UserPrior
 from lyakit.model.priors import EitherSign
 from lyakit.registry import installed, load_geometry
 from lyakit.results.result import Result
 from lyakit.results.summary import format_remarks, format_rows, percentiles, rounded
+from lyakit.spectra.readers import open_if_netcdf
+from lyakit.spectra.readers.cells import is_number
+from lyakit.spectra.readers.table import read_table
+from lyakit.studies.sample_ranking import DOUBTS, SampleRanking, check_evidence, rank_sample
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,7 +79,7 @@ class Ranking:
         for m in summary["models"]:
             evidence = f"{m['log_evidence']:.1f} ± {m['log_evidence_error']:.2f}"
             numbers = f"{m['probability']:.3f}", f"{m['chi2_red']:.2f}", rounded(m["z_sys"])[0]
-            doubts = " ".join(flag for flag in ("poor_fit", "unconverged") if flag in m["flags"])
+            doubts = " ".join(flag for flag in DOUBTS if flag in m["flags"])
             rows.append((m["model"], evidence, *numbers, doubts))
         about = "Probabilities take these models as equally likely. For the best:"
         return "\n".join([*format_rows(rows, "<>>>><"), "", about, *format_remarks(summary)])
@@ -79,17 +92,71 @@ def rank_models(
     geometries: Iterable[Any] | None = None,
     *,
     seed: int | None = None,
-    progress: bool = False,
+    workers: int | None = None,
+    progress: bool | None = None,
     config: FitConfig | None = None,
     **settings: Any,
-) -> Ranking:
+) -> Ranking | SampleRanking:
     """Fit each geometry, as an outflow and as an inflow, and rank them by Bayesian evidence.
 
-    `geometries` is by default every installed one that fits the line alone and needs no file of
-    yours. Each of the `priors` applies to the models that have its parameter. The other arguments
-    are those of `fit`.
+    Args:
+        spectrum: as for `fit`, which gives a `Ranking`; or a catalogue, as for `batch`, which
+            gives a `SampleRanking`. A list of spectra alone is of one galaxy.
+        geometries: by default, every installed one that fits the line alone and needs no file of
+            yours.
+        workers: how many processes share a catalogue.
+        progress: whether to show it; by default, only for a catalogue.
+        z, seed, config, settings: as for `fit` or `batch`. Each of the `priors` applies to the
+            models that have its parameter.
     """
+    is_sample = is_catalogue(spectrum)
+    reading, cluster = take_reading(settings) if is_sample else {}, Cluster(workers)
     base, seed = FitConfig.of(config, **settings), resolve_seed(seed)
+    methods, left_out = _models(base, geometries)
+    first = next(iter(methods.values()))
+    if is_sample:
+        z = None if z is None else REDSHIFT.one(z)
+        with open_catalogue(spectrum, reading, z, [base]) as rows:
+            galaxies = for_method(rows, first)
+            return rank_sample(methods, galaxies, seed, left_out, cluster, progress is not False)
+
+    results, members = dict[str, Result](), members_of(spectrum)
+    fits = analyse_alike(list(methods.values()), members, job_for(first, members, z, seed))
+    shown = progress_of(fits, len(methods), "Fitting models", bool(progress))
+    for (name, method), fitted in zip(methods.items(), shown, strict=True):
+        check_evidence(method, checked(fitted))
+        results[name] = result_of(method, fitted, seed, z)
+    ranked = sorted(results.items(), key=lambda pair: -pair[1].diagnostics["log_evidence"])
+    return Ranking(dict(ranked), left_out)
+
+
+def is_catalogue(given: Any) -> bool:
+    """Whether it is a path, a table, a Dataset of many spectra, or a list with paths or rows."""
+    if isinstance(given, xr.Dataset):
+        return "flux" in given and given["flux"].ndim > 1
+    if isinstance(given, list | tuple):
+        return any(isinstance(one, str | os.PathLike | dict) for one in given)
+    return isinstance(given, str | os.PathLike) or hasattr(given, "columns")
+
+
+def holds_catalogue(path: Path) -> bool:
+    """Whether a file holds many spectra, or is a table whose column `file` names them."""
+    with suppress(LyakitError):  # Reading it as a spectrum will say what is wrong.
+        if (dataset := open_if_netcdf(path)) is not None:
+            with dataset:
+                return is_catalogue(dataset)
+        table = read_table(path, FILE)
+        if heading := table.find(*FILE):  # A spectrum's flux may have such a heading too.
+            return len(table.columns[heading]) > 0 and not any(
+                map(is_number, table.columns[heading])
+            )
+    return False
+
+
+def _models(
+    base: FitConfig, geometries: Iterable[Any] | None
+) -> tuple[dict[str, Fitting], dict[str, str]]:
+    """What fits each model, by its name; and why any installed geometries are left out."""
     if geometries is None and "geometry" in base.model_fields_set:
         geometries = [base.load_geometry()]
     loaded, left_out = _installed() if geometries is None else (map(load_geometry, geometries), {})
@@ -113,26 +180,7 @@ def rank_models(
             f"Evidences compare only on the same pixels, but {wide} fits others. Rank it apart."
         )
 
-    results: dict[str, Result] = {}
-    first, members = next(iter(methods.values())), members_of(spectrum)
-    job = job_for(first, members, z, seed)
-    found = first.find(members, job)
-    for failure in found.failures.values():
-        raise failure
-    (galaxy,) = found.groups
-    for name, method in progress_of(methods.items(), len(methods), "Fitting models", progress):
-        fitted = checked(analyse_windows(method, [galaxy], replace(job, masks_spikes=not results)))
-        results[name] = result = result_of(method, fitted, seed, z)
-        if "log_evidence" not in result.diagnostics:
-            raise LyakitError(f"The fitter {method.name!r} does not give the evidence.")
-        # Evidences compare only on the same pixels, so the first fit alone masks spikes.
-        spectra = [result.spectrum, *result.other_spectra.values()]
-        galaxy = [
-            lines.without_spikes(lines.good & ~np.isin(lines.wavelength, pixels["wavelength"]))
-            for lines, pixels in zip(galaxy, spectra, strict=True)
-        ]
-    ranked = sorted(results.items(), key=lambda pair: -pair[1].diagnostics["log_evidence"])
-    return Ranking(dict(ranked), left_out)
+    return methods, left_out
 
 
 def _fitting(config: FitConfig) -> Fitting:
