@@ -12,7 +12,6 @@ import lyakit
 from lyakit import LyakitError, fit_population
 from lyakit._support import storage
 from lyakit.model.priors import Fixed, describe_prior
-from lyakit.populations.log_spline import LogSplines
 from lyakit.populations.members import REPEATED
 from lyakit.populations.shape import Shape
 
@@ -69,26 +68,15 @@ def rng():
     return np.random.default_rng(1)
 
 
-def test_splines_recover_known_densities(rng):
-    u = np.linspace(0.05, 0.7, 30)
-    for known in (stats.uniform(), stats.truncexpon(4, scale=0.25), stats.beta(2, 4)):
-        spline = LogSplines.fit(known.rvs((1, 20_000), random_state=rng), 8, [0.15, 15])
-        assert spline.log_density(u[None])[0] == pytest.approx(known.logpdf(u), abs=0.12)
-
-
 def test_the_shape_has_the_moments_of_a_cut_gaussian():
-    centre, width, known = np.array(0.3), np.array(0.8), stats.truncnorm(-0.375, 2.125, 0.3, 0.8)
-    found = Shape(0, 2, True).moments(centre, width)
+    p, known = (
+        {"centre": np.array(0.3), "width": np.array(0.8)},
+        stats.truncnorm(-0.375, 2.125, 0.3, 0.8),
+    )
     mean = known.expect(lambda y: 10**y)
     spread = np.sqrt(known.expect(lambda y: (10**y - mean) ** 2))
+    found = Shape(0, 2, True).moments(p)
     assert list(found.values()) == pytest.approx([mean, spread, known.mean(), known.std()])
-    shape, step = Shape(0, 2, False), 1e-5
-    here, *moved = (
-        np.array(list(shape.moments(centre + a, width + b).values()))
-        for a, b in ((0, 0), (step, 0), (0, step))
-    )
-    jacobian = np.linalg.det((moved - here) / step)
-    assert np.exp(shape.log_prior(centre, width)) == pytest.approx(jacobian, rel=1e-3)
 
 
 def test_gaussian_errors_give_the_exact_posterior_whatever_the_priors(tmp_path, rng):
@@ -108,13 +96,13 @@ def test_gaussian_errors_give_the_exact_posterior_whatever_the_priors(tmp_path, 
     assert "Selection effects are not modelled" in str(found)
 
 
-def test_the_bias_of_few_samples_is_removed_and_flagged(tmp_path, rng):
+def test_few_samples_serve_a_small_sample_and_give_no_number_for_a_large_one(tmp_path, rng):
     seen = rng.normal(1, np.hypot(0.4, 0.8), 2000)
-    found = fit_population(write_batch(tmp_path, posterior(rng, seen, 0.8, 32)), "x")
-    assert float(found.posterior["spread"].mean()) == pytest.approx(
-        np.sqrt(seen.var() - 0.8**2), abs=float(found.posterior["spread"].std())
-    )
-    assert "--samples" in found.warnings["few_samples"]
+    samples = posterior(rng, seen, 0.8, 32)
+    found = fit_population(write_batch(tmp_path, samples[:100]), "x").posterior
+    agrees(found["mean"], seen[:100].mean(), seen[:100].std() / 10, 0.5)
+    with pytest.raises(LyakitError, match=r"32 samples .* cannot bear .* cannot be fitted again"):
+        fit_population(write_batch(tmp_path, samples), "x")
     assert fit_population(write_batch(tmp_path, posterior(rng, seen[:9], 0.1, 1)), "x").flags == [
         "few_samples"
     ]

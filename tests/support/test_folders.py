@@ -176,7 +176,7 @@ def test_a_full_disk_is_named():
         ("stack list.csv -o out --bins 2", "--by"),
         ("population . -p ew --bins 2", "--by"),
         ("batch list.csv -o out --plot-format pdf", "--plots"),
-        ("batch list.csv -o out --ebv 0.1", "--halpha-flux"),
+        ("batch list.csv -o out --ebv 0.1 --no-other-lines", "--halpha-flux"),
         ("measure a.nc --z 0.3 --ebv 0.1", "--halpha-flux"),
         ("fit a.nc --z 0.3 --geometry damped --halpha-flux 1", "no escape fraction"),
         ("fit a.nc --json --latex", "not both"),
