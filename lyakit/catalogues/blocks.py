@@ -1,6 +1,6 @@
 """Galaxies of a catalogue that a worker takes together, in a form that is cheap to send."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from math import isnan
@@ -12,13 +12,13 @@ import xarray as xr
 
 from lyakit._support import storage
 from lyakit._support.arrays import Array, groups_of
-from lyakit._support.config import fingerprint
+from lyakit._support.config import Config, fingerprint
 from lyakit._support.errors import LyakitError
 from lyakit._support.paths import is_file
-from lyakit.catalogues.columns import BALMER
 from lyakit.finding.members import Member
 from lyakit.inference.method import Known
 from lyakit.measuring.escape import Balmer
+from lyakit.measuring.photometry import ListedPhotometry
 from lyakit.model.priors import Fixed, Gaussian
 from lyakit.spectra.files import read_spectrum
 from lyakit.spectra.many import Spectra
@@ -83,7 +83,8 @@ class Block:
         index: their positions in the catalogue.
         z: their rough redshifts.
         entries: their spectra. A galaxy that has several is in as many entries.
-        cells: what a method may use: `z_prior`, the Balmer lines, `ebv`, and their errors.
+        cells: what a method may use: `z_prior`, the Balmer lines, `ebv`, the photometry, and their
+            errors.
         truth: by parameter, to score a method by.
         faults: by row of the block, why a galaxy cannot be used.
     """
@@ -102,17 +103,14 @@ class Block:
         """What is known of each galaxy. What is `shared` by all fills its empty cells."""
         if not self.cells:
             return [shared] * len(self)
-        known, usual = [], {name: getattr(shared.balmer, name) for name in Balmer.model_fields}
+        known, balmer = [], _filling(Balmer, shared.balmer)
+        photometry = _filling(ListedPhotometry, shared.photometry)
         for cells in self._filled_cells():
             prior, error = shared.z, cells.get("z_error")
             if (z := cells.get("z_prior")) is not None:
                 error = cells.get("z_prior_error")
                 prior = Gaussian(z, error) if error else Fixed(z)
-            given = [key for name in cells.keys() & BALMER for key in (name, f"{name}_error")]
-            lines = {key: cells.get(key, 0.0) for key in given}
-            known.append(
-                Known(prior, Balmer.read(usual | lines) if lines else shared.balmer, error)
-            )
+            known.append(Known(prior, balmer(cells), photometry(cells), error))
         return known
 
     def read(self, guess: float, failures: dict[int, Exception]) -> Iterator[Group]:
@@ -158,6 +156,17 @@ class Block:
         columns = {name: column.tolist() for name, column in self.cells.items()}
         for row in range(len(self)):
             yield {name: x[row] for name, x in columns.items() if not isnan(x[row])}
+
+
+def _filling(kind: type[Config], shared: Config) -> Callable[[Mapping[str, float]], Any]:
+    """A function that gives a galaxy's settings of one `kind`: its cells, or else the `shared`."""
+    usual = {name: getattr(shared, name) for name in kind.model_fields}
+
+    def settings_of(cells: Mapping[str, float]) -> Config:
+        own = {name: cells[name] for name in usual.keys() & cells.keys()}
+        return kind.read(usual | own) if own else shared
+
+    return settings_of
 
 
 def _kind(group: Group) -> Hashable:

@@ -17,7 +17,7 @@ from lyakit.catalogues.blocks import Block, Entry
 from lyakit.spectra.readers.table import heading_for, plain_name
 
 FILES_AT_ONCE = 64
-KNOWN = "z_error", "z_prior", "z_prior_error", *columns.BALMER_COLUMNS
+KNOWN = "z_error", "z_prior", "z_prior_error", *columns.MEASURED_COLUMNS
 """The columns that a method may use."""
 
 

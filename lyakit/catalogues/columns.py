@@ -10,6 +10,7 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
+from lyakit.measuring.photometry import MOST_ERROR, POSSIBLE
 from lyakit.spectra.readers.table import heading_for, plain_name
 from lyakit.spectra.resolution import LINE_SPREAD
 from lyakit.spectra.units import is_velocity, parse_unit
@@ -28,13 +29,17 @@ _ERROR = "(?:e|d|err|errs|error|errors|unc|uncert|uncertainty|sig|sigma|std|stdd
 _PRIOR = f"(?:{'|'.join(PRIOR)})"
 _ALPHA, _BETA = "h_?(?:alpha|a|α)(?:_?656[35])?", "h_?(?:beta|b|β)(?:_?486[13])?"
 _FLUXES = {"halpha_flux": _ALPHA, "hbeta_flux": _BETA}
-BALMER = {name: f"(?:{line}_?flux|f(?:lux)?_?{line})" for name, line in _FLUXES.items()}
-BALMER["ebv"] = "(?:e_?b_?v(?:_?(?:neb|nebular|gas|balmer))?)"
-"""The spellings of each."""
-BALMER_COLUMNS = [name + end for name in BALMER for end in ("", "_error")]
-PATTERNS = BALMER | {
+MEASURED = {name: f"(?:{line}_?flux|f(?:lux)?_?{line})" for name, line in _FLUXES.items()} | {
+    "ebv": "(?:e_?b_?v(?:_?(?:neb|nebular|gas|balmer))?)",
+    "m_uv": "(?:m_?(?:uv|1500))",
+    "beta": "(?:(?:uv_?)?(?:beta|β)|(?:beta|β)_?uv|uv_?slope)",
+}
+"""The spellings of each column that comes from other data."""
+MEASURED_COLUMNS = [name + end for name in MEASURED for end in ("", "_error")]
+PHOTOMETRY = "m_uv", "m_uv_error", "beta", "beta_error"
+PATTERNS = MEASURED | {
     f"{name}_error": f"(?:{_ERROR}_?{spelling}|{spelling}_?{_ERROR})(_km_?s)?"
-    for name, spelling in ({"z_prior": _PRIOR} | BALMER).items()
+    for name, spelling in ({"z_prior": _PRIOR} | MEASURED).items()
 }
 LEAST_EBV, MOST_EBV = -0.3, 3.0
 """Noise in a Balmer decrement can make E(B-V) a little negative, which means no dust."""
@@ -60,7 +65,9 @@ def meanings(headings: Collection[str]) -> dict[str, str]:
     words = {h: plain_name(re.sub(r"(?i)\((b.?v|h.{1,5})\)", r"_\1_", h)) for h in headings}
     for name, pattern in PATTERNS.items():
         matches = [h for h in headings if re.fullmatch(pattern, words[h])]
-        if len(matches) > 1:
+        if name in PHOTOMETRY:  # Of M_UV and m_UV, the first is the absolute magnitude.
+            matches.sort(key=lambda heading: "M" not in heading)
+        elif len(matches) > 1:
             raise LyakitError(f"The columns {' and '.join(matches)} both mean {name}. Keep one.")
         found |= dict(zip([name], matches, strict=False))
     spare = [name for name, heading in plain.items() if heading not in found.values()]
@@ -110,24 +117,28 @@ def converted(
     return found
 
 
-def balmer_cells(
+def measured_cells(
     numbers: Mapping[str, Array], headings: Mapping[str, str], units: Mapping[str, str]
 ) -> tuple[dict[str, Array], list[str]]:
-    """The Balmer fluxes in erg/s/cm², E(B-V) and their errors; and a sentence on any that are left
-    out. A line that was not detected must not cost its row the fit."""
+    """The Balmer fluxes in erg/s/cm², E(B-V), the photometry and their errors; and a sentence on
+    any that are left out. A line that was not detected must not cost its row the fit."""
     found, said = {}, []
-    for name in (name for name in BALMER if name in numbers):
-        heading, error = headings[name], f"{name}_error"
-        scale = 1.0 if name == "ebv" else _flux_scale(heading, units) or 1.0
+    for name in (name for name in MEASURED if name in numbers):
+        heading, error, is_flux = headings[name], f"{name}_error", name in _FLUXES
+        scale = (_flux_scale(heading, units) or 1.0) if is_flux else 1.0
         values, errors = numbers[name] * scale, np.zeros(len(numbers[name]))
         if error in numbers:
-            own = None if name == "ebv" else _flux_scale(headings[error], units)
+            own = _flux_scale(headings[error], units) if is_flux else None
             errors = np.nan_to_num(numbers[error], posinf=-1) * (own or scale)
-        low, high = (LEAST_EBV, MOST_EBV) if name == "ebv" else (0, np.finfo(float).max)
+        low, high = (POSSIBLE | {"ebv": (LEAST_EBV, MOST_EBV)}).get(name, (0, np.finfo(float).max))
         usable = (values > low) & (values <= high) & (errors >= 0)
+        if name in PHOTOMETRY:
+            usable &= errors <= MOST_ERROR
         if count := (~usable & ~np.isnan(values)).sum():
             said.append(f"In {count} rows {heading!r} or its error is impossible, and is not used.")
-        found[name] = np.where(usable, np.maximum(values, 0), np.nan)
+            if name == "m_uv":
+                said[-1] += " It must be an absolute magnitude, not an apparent one."
+        found[name] = np.where(usable, np.maximum(values, 0) if name == "ebv" else values, np.nan)
         found[error] = np.where(usable, errors, np.nan)
     return found, said
 

@@ -9,7 +9,7 @@ from lyakit._support.arrays import Array, groups_of
 from lyakit._support.errors import LyakitError
 from lyakit.catalogues.blocks import Entry
 from lyakit.catalogues.catalogue import KNOWN, Catalogue
-from lyakit.catalogues.columns import FILE, GALAXY
+from lyakit.catalogues.columns import FILE, GALAXY, PHOTOMETRY
 from lyakit.finding.members import check_count, different_redshifts
 from lyakit.inference.method import Method
 from lyakit.model.prior_choice import rounding_step
@@ -125,7 +125,8 @@ def _fault(rows: Catalogue, group: Array, z_is_systemic: bool) -> str:
         check_count(len(group))
     except LyakitError as error:
         return str(error)
-    for name in (name for name in ("z", *KNOWN) if name in rows.cells and name != "z_error"):
+    may_differ = "z_error", *PHOTOMETRY  # Each spectrum may have given its own.
+    for name in (name for name in ("z", *KNOWN) if name in rows.cells and name not in may_differ):
         cells = np.unique(rows.cells[name][group])
         if (cells := cells[np.isfinite(cells)]).size < 2:
             continue

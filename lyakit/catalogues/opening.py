@@ -69,8 +69,8 @@ def open_catalogue(
             raise LyakitError("The catalogue has no rows.")
         given = {**reading, "z": z}
         for config in configs:
-            config.check_used(bool(opened.cells.keys() & {"halpha_flux", "hbeta_flux"}))
-            given |= {n: x for n in columns.BALMER if (x := getattr(config, n)) is not None}
+            config.check_used(opened.cells)
+            given |= {n: x for n in columns.MEASURED if (x := getattr(config, n)) is not None}
             given |= {"prior": True} if config.priors.keys() & {"z", "z_sys"} else {}
         opened.advice += columns.overruled(given, opened.cells, opened.headings)
         yield opened

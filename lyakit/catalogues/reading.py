@@ -15,7 +15,15 @@ from lyakit._support.errors import LyakitError
 from lyakit.catalogues import columns
 from lyakit.catalogues.blocks import Entry
 from lyakit.catalogues.catalogue import Catalogue
-from lyakit.catalogues.columns import AS_TEXT, BALMER_COLUMNS, FILE, GALAXY, NAME, REDSHIFTS, WIDTHS
+from lyakit.catalogues.columns import (
+    AS_TEXT,
+    FILE,
+    GALAXY,
+    MEASURED_COLUMNS,
+    NAME,
+    REDSHIFTS,
+    WIDTHS,
+)
 from lyakit.finding.members import Member
 from lyakit.model.parameters import REDSHIFT
 from lyakit.model.prior_choice import MOST_SYSTEMIC_ERROR, MOST_Z_ERROR
@@ -23,7 +31,7 @@ from lyakit.spectra.many import Spectra, SpectrumSet
 from lyakit.spectra.readers.table import TextTable, heading_for, plain_name, units_of
 from lyakit.spectra.resolution import overridden
 
-OPTIONAL = *BALMER_COLUMNS, "z_error"
+OPTIONAL = *MEASURED_COLUMNS, "z_error"
 """A cell of these that is no number does not cost its row the fit."""
 
 
@@ -111,7 +119,7 @@ def from_dataset(dataset: xr.Dataset, reading: Mapping[str, Any], z: float | Non
         carried=carried,
         numbers_of=partial(_variable_numbers, carried),
         units=units_of({name: dataset[name].attrs.get("units") for name in carried}),
-        headings={name: x for name, x in meanings if name in (*REDSHIFTS, *BALMER_COLUMNS)},
+        headings={name: x for name, x in meanings if name in (*REDSHIFTS, *MEASURED_COLUMNS)},
         galaxies=properties.get(heading_for(properties, GALAXY) or ""),
         has_names=bool(named_by),
         identities=[""] * len(many) if is_counted else texts,
@@ -143,8 +151,8 @@ def of_spectra(many: SpectrumSet, dataset: xr.Dataset, guesses: Array) -> Catalo
 
 def _with_cells(catalogue: Catalogue, numbers: Mapping[str, Array]) -> Catalogue:
     """The catalogue with these columns, by meaning, converted and checked. They set its guesses."""
-    balmer, advice = columns.balmer_cells(numbers, catalogue.headings, catalogue.units)
-    cells = columns.converted(numbers, catalogue.headings, catalogue.units) | balmer
+    measured, advice = columns.measured_cells(numbers, catalogue.headings, catalogue.units)
+    cells = columns.converted(numbers, catalogue.headings, catalogue.units) | measured
     z, z_error, known, error = (cells.get(n, np.full(len(catalogue), np.nan)) for n in REDSHIFTS)
     # A fit needs no such error, so an impossible one must not cost its row the fit.
     if (is_impossible := (z_error < 0) | (z_error > MOST_SYSTEMIC_ERROR)).any():

@@ -24,6 +24,14 @@ HalphaFlux = Annotated[
 ]
 HbetaFlux = Annotated[str | None, Option(metavar=FLUX, help="The same, of Hβ.")]
 Ebv = Annotated[str | None, Option(metavar="MAG[+-ERROR]", help="For f_esc: the nebular E(B-V).")]
+MUv = Annotated[
+    str | None,
+    Option(metavar="MAG[+-ERROR]", help="For ew: the absolute AB magnitude at rest 1500 Å."),
+]
+Beta = Annotated[
+    str | None,
+    Option(metavar="SLOPE[+-ERROR]", help="With --m-uv: the UV slope.  [default: -2+-0.5]"),
+]
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,8 @@ class Fitting:
     halpha_flux: HalphaFlux = None
     hbeta_flux: HbetaFlux = None
     ebv: Ebv = None
+    m_uv: MUv = None
+    beta: Beta = None
     network: Network = None
     verify: Annotated[
         bool, Option("--verify", help="Reweight npe by the true likelihood, or else run mcmc.")
@@ -80,7 +90,7 @@ class Fitting:
         """With only the settings that were given. `switches` are further options of the method."""
         plain = "emulator", "grid", "misfit", "default_priors", "continuum", "network"
         given = {n: getattr(self, n) for n in plain if getattr(self, n) != getattr(Fitting, n)}
-        for name in ("halpha_flux", "hbeta_flux", "ebv"):
+        for name in ("halpha_flux", "hbeta_flux", "ebv", "m_uv", "beta"):
             if (text := getattr(self, name)) is not None:
                 given[name], given[f"{name}_error"] = options.parse_measured(name, text)
         for position, geometry in enumerate(self.geometry or []):

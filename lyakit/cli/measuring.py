@@ -8,7 +8,15 @@ from typer import Argument, Option
 
 import lyakit
 from lyakit.cli import options
-from lyakit.cli.fitting_options import Ebv, Fitting, HalphaFlux, HbetaFlux, HoldsContinuum
+from lyakit.cli.fitting_options import (
+    Beta,
+    Ebv,
+    Fitting,
+    HalphaFlux,
+    HbetaFlux,
+    HoldsContinuum,
+    MUv,
+)
 from lyakit.cli.reading import Files, Reading, file_and_options
 
 
@@ -44,6 +52,8 @@ def measure(
     halpha_flux: HalphaFlux = None,
     hbeta_flux: HbetaFlux = None,
     ebv: Ebv = None,
+    m_uv: MUv = None,
+    beta: Beta = None,
     seed: options.Seed = None,
     output: options.ResultFile = None,
     plot: Annotated[Path | None, Option(metavar="IMAGE", help="Save the marked line.")] = None,
@@ -58,7 +68,14 @@ def measure(
     paths = list(map(file_and_options, files))
     outputs = (output, "result"), (plot, "picture")
     options.check_outputs(*outputs, overwrite=overwrite, inputs=[paths, reading])
-    known = Fitting(continuum=continuum, halpha_flux=halpha_flux, hbeta_flux=hbeta_flux, ebv=ebv)
+    known = Fitting(
+        continuum=continuum,
+        halpha_flux=halpha_flux,
+        hbeta_flux=hbeta_flux,
+        ebv=ebv,
+        m_uv=m_uv,
+        beta=beta,
+    )
     given: dict[str, Any] = {
         "line_range": line_range and options.parse_range("--line-range", line_range),
         "continuum_range": [
@@ -105,6 +122,8 @@ def stack(
         Literal["none", "continuum", "flux", "peak", "luminosity"],
         Option("--normalise", "--normalize", help="What each spectrum is scaled by."),
     ] = "none",
+    m_uv: MUv = None,
+    beta: Beta = None,
     combine: Literal["mean", "median"] = "mean",
     by: Annotated[str | None, Option(metavar="COLUMN", help="Split the sample by it.")] = None,
     bins: Annotated[
@@ -141,6 +160,9 @@ def stack(
         **reading.masking(),
         **reading.read_options(),
     }
+    for name, text in (("m_uv", m_uv), ("beta", beta)):
+        if text is not None:
+            settings[name], settings[f"{name}_error"] = options.parse_measured(name, text)
     for file, one in stack_to_folder(catalogue, output, overwrite, seed, **settings).items():
         remarks = format_remarks({"notes": one.attrs["notes"], "warnings": {}})
         label = one.attrs["label"]

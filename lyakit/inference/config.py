@@ -1,6 +1,6 @@
 """One description of a fit, behind `fit`, `rank`, `redshift`, `batch`, studies and commands."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -9,6 +9,7 @@ from lyakit._support.config import InputFile
 from lyakit._support.errors import LyakitError
 from lyakit.inference.covariance import MISFIT
 from lyakit.measuring.escape import Balmer
+from lyakit.measuring.photometry import Photometry
 from lyakit.model.forward import Continuum
 from lyakit.model.geometry_choice import UsesGeometry
 from lyakit.model.priors import Gaussian, rebuild_prior
@@ -24,9 +25,11 @@ def _as_list(given: Any) -> list[Any]:
 
 Parts = Annotated[list[Any], BeforeValidator(_as_list)]
 """Several parts, or one."""
+MEASUREMENTS = "halpha_flux", "hbeta_flux", "ebv", "m_uv", "beta"
+"""The settings that come from other data, each of which may have an `_error`."""
 
 
-class FitConfig(UsesGeometry, Balmer):
+class FitConfig(UsesGeometry, Balmer, Photometry):
     """How to fit. Each part is a name, a pair `(name, options)`, a class or an instance.
 
     Attributes:
@@ -53,6 +56,8 @@ class FitConfig(UsesGeometry, Balmer):
             or its break alone, and a line that looks like another is flagged and not refused.
         halpha_flux, hbeta_flux, ebv: for the escape fraction: observed Balmer fluxes in erg/s/cm²,
             and the nebular E(B-V). Each may have its `_error`.
+        m_uv, beta: for the continuum that the equivalent width refers to: the absolute AB magnitude
+            at rest 1500 Å, and the slope of f_λ ∝ λ^β. Each may have its `_error`.
     """
 
     method: Any = "mcmc"
@@ -97,9 +102,21 @@ class FitConfig(UsesGeometry, Balmer):
         options = {**given.get("options", {}), **stated, **options}
         return cls.read(given | settings | ({"options": options} if options else {}))
 
-    def check_used(self, has_columns: bool = False) -> None:
-        """A fit may find the Balmer lines for itself."""
-        super().check_used(has_columns or (self.other_lines and self.method != "measure"))
+    def check_used(self, columns: Collection[str] = ()) -> None:
+        """Refuse a setting that could change no result, given these `columns` of a catalogue."""
+        for name in MEASUREMENTS:
+            if getattr(self, f"{name}_error") and getattr(self, name) is None:
+                raise LyakitError(f"{name}_error is the error of {name}, so give that too.")
+        finds_lines = self.other_lines and self.method != "measure"
+        has_line = (
+            self.has_line or finds_lines or "halpha_flux" in columns or "hbeta_flux" in columns
+        )
+        if self.ebv is not None and not has_line:
+            raise LyakitError(
+                "ebv corrects a Balmer line for dust, so give --halpha-flux or --hbeta-flux too."
+            )
+        if self.beta is not None and self.m_uv is None and "m_uv" not in columns:
+            raise LyakitError("beta carries the continuum from 1500 Å to Lyα, so give --m-uv too.")
 
     @property
     def method_options(self) -> dict[str, Any]:

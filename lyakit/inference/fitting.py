@@ -63,6 +63,11 @@ class Fitting(Method):
             raise LyakitError(
                 f"{self.geometry.name} gives no escape fraction, so it takes no Balmer flux."
             )
+        if (config.m_uv, config.beta) != (None, None) and not self._has_peak:
+            raise LyakitError(
+                f"{self.geometry.name} fits its own continuum, so it takes no m_uv or beta. To set "
+                "one of its parameters, use a prior, such as --prior beta=-2+-0.3."
+            )
 
     def find(self, members: Sequence[Member], job: Job) -> FoundGalaxies:
         if not self._has_peak:

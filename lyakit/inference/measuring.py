@@ -14,6 +14,7 @@ from lyakit.finding.windows import Galaxies, LineWindows
 from lyakit.inference.method import FOR_ANY_METHOD, Job, Method, remarks_on, statistics_of
 from lyakit.measuring.escape import Balmer
 from lyakit.measuring.measurer import Measurer
+from lyakit.measuring.photometry import Photometry
 from lyakit.measuring.table import SAMPLES, MeasuredTable
 from lyakit.model.prior_choice import rounding_step
 from lyakit.model.priors import Fixed
@@ -26,7 +27,13 @@ NOTICEABLE = 10.0
 
 class Measuring(Method):
     command, purpose = "measure", "fits no model, and gives no redshift"
-    settings = (*FOR_ANY_METHOD, "priors", "continuum", *Balmer.model_fields)
+    settings = (
+        *FOR_ANY_METHOD,
+        "priors",
+        "continuum",
+        *Balmer.model_fields,
+        *Photometry.model_fields,
+    )
     takes_z_as_systemic = True
     at_once = block = 512
     usual_samples = 50
@@ -43,7 +50,10 @@ class Measuring(Method):
         lines, remarks = galaxies[0], remarks_on(galaxies)
         z_sys = self._systemic_redshifts(lines, job, remarks)
         balmer = [known.balmer for known in job.known_of(lines)]
-        table = MeasuredTable(galaxies, z_sys, self.part, self.config.continuum, remarks)
+        photometry = [known.photometry for known in job.known_of(lines)]
+        table = MeasuredTable(
+            galaxies, z_sys, self.part, self.config.continuum, photometry, remarks
+        )
         measured = table.measure(job.seeds_of(lines), balmer)
         quantities = {name: quantity.thinned(job.kept) for name, quantity in measured.items()}
         outcomes = [

@@ -16,6 +16,7 @@ from lyakit.finding.windows import Galaxies, LineWindows
 from lyakit.inference.config import FitConfig
 from lyakit.interfaces.samples import Samples
 from lyakit.measuring.escape import Balmer
+from lyakit.measuring.photometry import Photometry
 from lyakit.model.parameters import Parameter
 from lyakit.model.prior_choice import user_priors
 from lyakit.model.priors import Prior
@@ -40,6 +41,7 @@ class Known:
 
     z: Prior | None
     balmer: Balmer
+    photometry: Photometry
     z_error: float | None = None
 
 
@@ -98,7 +100,7 @@ class Method(ABC):
         for name, field in FitConfig.model_fields.items():
             if name not in self.settings and getattr(config, name) != field.default:
                 raise LyakitError(f"The method {self.name} takes no {name}; a fitter does.")
-        self.known = Known(self._known_redshift(), config)
+        self.known = Known(self._known_redshift(), config, config)
 
     @property
     def guess(self) -> float:

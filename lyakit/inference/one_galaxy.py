@@ -17,6 +17,7 @@ from lyakit.inference.loading import load_method
 from lyakit.inference.method import Job, Method
 from lyakit.inference.pipeline import analyse, analyse_windows, check_spectra
 from lyakit.measuring.escape import Balmer
+from lyakit.measuring.photometry import Photometry
 from lyakit.model.parameters import REDSHIFT
 from lyakit.model.priors import describe_prior
 from lyakit.results.galaxies import Results
@@ -30,6 +31,7 @@ RECORDED = {
     "airglow",
     "other_lines",
     *Balmer.model_fields,
+    *Photometry.model_fields,
 }
 """The settings that a result's provenance lists as its options."""
 
@@ -82,7 +84,8 @@ def measure(
         seed, config: as for `fit`.
         settings: `line_range` and `continuum_range`, as (low, high) in rest Å; `limit_fwhm`, the
             km/s that a limit assumes; `skewed`, "auto", "single" or "double", for skewed
-            Gaussians; and, as for `fit`, `mask`, `airglow`, `continuum` and the Balmer fluxes.
+            Gaussians; and, as for `fit`, `mask`, `airglow`, `continuum`, `m_uv`, `beta` and the
+            Balmer fluxes.
     """
     if "method" in settings:
         raise LyakitError("measure takes no method; fit does.")

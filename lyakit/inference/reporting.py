@@ -145,10 +145,10 @@ def _to_publish(
     v_abs = absorption_velocity(lines, rows["z_sys"].samples, is_alone)
     if observation is None:
         return rows | v_abs
-    count = chosen.shape[1]
-    seen = observed(observation, z_sys, model.continuum, max(count, OBSERVED_SAMPLES), remarks)
-    known = enumerate(job.known_of(lines))
-    balmer = [with_own_balmer(one.balmer, lines, row) for row, one in known]
+    count, known = chosen.shape[1], job.known_of(lines)
+    photometry, drawn = [one.photometry for one in known], max(count, OBSERVED_SAMPLES)
+    seen = observed(observation, z_sys, model.continuum, photometry, drawn, remarks)
+    balmer = [with_own_balmer(one.balmer, lines, row) for row, one in enumerate(known)]
     f_esc = escape_fraction(seen["flux"], seen["ew"], lines.z >= IGM_FROM_Z, balmer, remarks)
     flags.flag_line(remarks, lines)
     rows |= {name: row.thinned(count) for name, row in ({"f_esc": f_esc} | seen).items()}

@@ -15,6 +15,8 @@ TABLE = Path(__file__).with_name("planck18.npy")
 """The luminosity distance in cm over z (1 + z), at each of the REDSHIFTS. Unlike the distance
 itself, that ratio changes slowly enough to be interpolated."""
 REDSHIFTS = np.expm1(np.linspace(1e-6, 5, 1000))
+NEAREST = 1e-3
+"""A lower redshift is mostly the galaxy's own motion, and gives no distance."""
 
 
 def sphere_area(z: Array) -> Array:

@@ -12,7 +12,6 @@ from scipy.special import ndtr, ndtri
 
 from lyakit._support.arrays import Array, even_shares
 from lyakit._support.config import Config
-from lyakit._support.errors import LyakitError
 from lyakit.remarks import Remark, Remarks, add_remark, remark
 from lyakit.results.constraints import LOWER_LIMIT, MEASURED, PRIOR, UPPER_LIMIT
 from lyakit.results.quantity import Quantity
@@ -66,16 +65,6 @@ class Balmer(Config):
         if (self.ebv or 0) > 3:
             raise ValueError("ebv is E(B-V) in magnitudes, and at most 3")
         return self
-
-    def check_used(self, has_columns: bool = False) -> None:
-        """Refuse a setting that could change no result. A catalogue may hold the lines."""
-        for name in ("halpha_flux", "hbeta_flux", "ebv"):
-            if getattr(self, f"{name}_error") and getattr(self, name) is None:
-                raise LyakitError(f"{name}_error is the error of {name}, so give that too.")
-        if self.ebv is not None and not (self.has_line or has_columns):
-            raise LyakitError(
-                "ebv corrects a Balmer line for dust, so give --halpha-flux or --hbeta-flux too."
-            )
 
     @property
     def has_line(self) -> bool:

@@ -1,5 +1,6 @@
-"""The rows that fits and measurements share: flux, luminosity, equivalent width and offset."""
+"""The rows that fits and measurements share: flux, continuum, equivalent width and offset."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,8 +10,9 @@ from lyakit._support.arrays import Array, even_shares, median, quantiles
 from lyakit._support.constants import LYA
 from lyakit.finding.slope import check_slope
 from lyakit.finding.windows import LineWindows
-from lyakit.measuring.distance import sphere_area
+from lyakit.measuring.distance import NEAREST, sphere_area
 from lyakit.measuring.observation import Observation, observe
+from lyakit.measuring.photometry import PhotometricContinuum, Photometry, photometric_continuum
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.remarks import Remarks, add_remark, remark
 from lyakit.results.constraints import LOWER_LIMIT, MEASURED, PRIOR, SHARES
@@ -22,43 +24,73 @@ DETECTED = 3.0
 HIGHEST_EW = 1000.0
 """Å. A line that would have more, over a continuum that is not detected, has lost its continuum."""
 FLUX_UNIT = "erg/s/cm2"
+NO_PHOTOMETRY = Photometry()
 PEAK_ERROR_ON_BREAK = 0.2
 """Of a resolution element. The IGM's break moves the peak of an unresolved line."""
-NEAREST = 1e-3
-"""A lower redshift is mostly the galaxy's own motion, and gives no distance."""
+EXTRAPOLATION = 0.1
+"""The share by which a real continuum beside Lyα departs from the UV's power law."""
 
 
 def observed(
-    seen: Observation, z_sys: Array, continuum: str, count: int, remarks: Remarks
+    seen: Observation,
+    z_sys: Array,
+    continuum: str,
+    photometry: Sequence[Photometry],
+    count: int,
+    remarks: Remarks,
 ) -> dict[str, Quantity]:
-    """`flux`, `luminosity`, `ew` and `v_red`, with `count` samples; NaN where a line has none.
+    """`flux`, `luminosity`, `ew`, `continuum` and `v_red`, with `count` samples; NaN where a line
+    has none.
 
-    `ew` is a lower limit where no continuum is detected, and NaN where it was subtracted.
+    With no `photometry`, `ew` is a lower limit where no continuum is detected, and NaN where it
+    was subtracted.
 
     Args:
         z_sys: (n, k) samples of each systemic redshift.
         continuum: what the user says of it: "auto", "present" or "subtracted".
     """
-    rows, level = _rows(seen, z_sys, continuum, count), seen.profiles.continuum
+    level, z_sys = seen.profiles.continuum, thinned(z_sys, count)
+    is_absorber = np.isfinite(seen.absorption.ew) if seen.absorption else np.zeros(len(z_sys), bool)
+    # A trough's depth is a share of the spectrum's own continuum, whatever the photometry says.
+    wanted = [NO_PHOTOMETRY if x else one for one, x in zip(photometry, is_absorber, strict=True)]
+    uv = photometric_continuum(seen.profiles.lines, median(z_sys), wanted, remarks)
+    uv = uv._replace(level=np.where(is_absorber, np.nan, uv.level))
+    rows, is_own = _rows(seen, z_sys, continuum, uv), np.isnan(uv.level)
+    _flag_mismatch(seen, continuum, uv, remarks)
     add_remark(remarks, level.in_tail, "cut_out")
-    add_remark(remarks, level.is_absorbed, "continuum_absorbed")
+    add_remark(remarks, level.is_absorbed & is_own, "continuum_absorbed")
     # A prism often shows the continuum that a grating cannot.
     for lines in seen.others:
-        if rows["ew"].constraint[0] != MEASURED and not lines.is_forced[0]:
-            other = _rows(observe(lines), z_sys, continuum, count)
+        if is_own[0] and rows["ew"].constraint[0] != MEASURED and not lines.is_forced[0]:
+            other = _rows(observe(lines), z_sys, continuum, uv)
             flux = other["flux"].at
             if other["ew"].constraint[0] == MEASURED and flux.p50[0] > DETECTED * flux.error[0]:
+                # The two may differ in unit, so the line puts this continuum on the first's scale.
+                scaled = other["continuum"].samples * seen.flux.flux / flux.p50
+                rows["continuum"] = Quantity.of(scaled, rows["continuum"].attrs)
                 rows["ew"] = other["ew"]
                 remarks[0].append(remark("spectra.ew", number=lines.number))
     constraint = rows["ew"].constraint
     add_remark(remarks, (constraint == PRIOR) & (continuum == "auto"), "continuum_subtracted")
-    add_remark(remarks, constraint == LOWER_LIMIT, "no_continuum")
-    if seen.absorption:
-        add_remark(remarks, np.isfinite(seen.absorption.ew) & (constraint == MEASURED), "absorber")
+    add_remark(remarks, (constraint == LOWER_LIMIT) & is_own, "no_continuum")
+    add_remark(remarks, is_absorber & (constraint == MEASURED), "absorber")
     return rows
 
 
-def _is_subtracted(seen: Observation, continuum: str) -> Array:
+def _flag_mismatch(
+    seen: Observation, continuum: str, uv: PhotometricContinuum, remarks: Remarks
+) -> None:
+    """Flag each spectrum whose own continuum surely differs from that of its photometry."""
+    own = seen.profiles.continuum
+    factor = np.exp(DETECTED * np.hypot(uv.spread, EXTRAPOLATION))
+    differs = own.level - DETECTED * own.error > uv.level * factor
+    differs |= own.level + DETECTED * own.error < uv.level / factor
+    differs &= ~(is_subtracted(seen, continuum) | own.in_tail | own.is_absorbed)
+    ratio, error = own.level / uv.level, own.error / uv.level
+    add_remark(remarks, differs, "continuum_mismatch", ratio=ratio, error=error)
+
+
+def is_subtracted(seen: Observation, continuum: str) -> Array:
     """(n,): whether the observer subtracted each line's continuum, for fits and measurements."""
     level = seen.profiles.continuum
     if continuum != "auto":
@@ -70,11 +102,12 @@ def _is_subtracted(seen: Observation, continuum: str) -> Array:
     return np.asarray((snr < -DETECTED) | (snr < DETECTED) & is_too_strong)
 
 
-def _rows(seen: Observation, z_sys: Array, continuum: str, count: int) -> dict[str, Quantity]:
-    lines, level = seen.profiles.lines, seen.profiles.continuum
+def _rows(
+    seen: Observation, z_sys: Array, continuum: str, uv: PhotometricContinuum
+) -> dict[str, Quantity]:
+    lines, level, count = seen.profiles.lines, seen.profiles.continuum, z_sys.shape[1]
     for row in np.flatnonzero(lines.is_coarse):  # Its continuum lies far from the line.
         check_slope(lines.origin, lines.surroundings.select(row), lines.z[row], False)
-    z_sys = thinned(z_sys, count)
     flux, z = gaussian_samples(seen.flux.flux, seen.flux.error, count, 1), median(z_sys)
     # A continuum that is too high leaves too little flux.
     share = np.minimum(seen.flux.per_continuum * level.error / seen.flux.error, 1)[:, None]
@@ -87,15 +120,18 @@ def _rows(seen: Observation, z_sys: Array, continuum: str, count: int) -> dict[s
     if trough := seen.absorption:
         net = gaussian_samples(trough.ew, trough.ew_error, count, 2)
         ew = np.where(np.isnan(net), ew, net)
-    subtracted = _is_subtracted(seen, continuum)
+    density, has_uv = gaussian_samples(level.level, level.error, count, 2), np.isfinite(uv.level)
+    density[has_uv] = uv.level[has_uv, None] * np.exp(uv.spread[has_uv, None] * _normal(count, 2))
+    ew[has_uv] = flux[has_uv] / (density[has_uv] * (1 + z[has_uv, None]))
+    subtracted = is_subtracted(seen, continuum) & ~has_uv
     ew[subtracted] = np.nan
-    is_limit = (snr[:, 0] < DETECTED) | level.in_tail
+    is_limit = (snr[:, 0] < DETECTED) & ~has_uv | level.in_tail
     # With neither a continuum nor a surely positive flux, any equivalent width is possible.
     ew[is_limit & (quantiles(ew, [SHARES[0]])[:, 0] <= 0)] = np.nan
     constraint = np.select([subtracted, is_limit], [PRIOR, LOWER_LIMIT], MEASURED)
 
     is_cgs = lines.in_cgs
-    unit, _ = flux_units(lines)
+    unit, density_unit = flux_units(lines)
     found = {"flux": Quantity.of(flux, {"units": unit, "long_name": "line flux"})}
     if (has_distance := is_cgs & (z > NEAREST)).any():
         area = np.where(has_distance, sphere_area(np.maximum(z, 0)), np.nan)
@@ -103,6 +139,8 @@ def _rows(seen: Observation, z_sys: Array, continuum: str, count: int) -> dict[s
         found["luminosity"] = Quantity.of(flux * area[:, None], about)
     about = {"units": "Angstrom", "long_name": "rest-frame equivalent width"}
     found["ew"] = Quantity.of(ew, about, constraint)
+    about = {"units": density_unit, "long_name": "continuum flux density"}
+    found["continuum"] = Quantity.of(density, {**about, "nuisance": 1})
     on_break = lines.is_coarse & (lines.z >= IGM_FROM_Z)
     red_error = np.hypot(seen.red_error, np.where(on_break, PEAK_ERROR_ON_BREAK * lines.fwhm, 0))
     offset = velocity(gaussian_samples(seen.red, red_error, count, 10), LYA * (1 + z_sys))
@@ -122,7 +160,7 @@ def rough_ew(seen: Observation, continuum: str) -> Array:
     """About the median of the emission's `ew`, (n,), before the systemic redshift is known."""
     level, lines = seen.profiles.continuum, seen.profiles.lines
     ew = seen.flux.flux / np.maximum(level.level, 0.7 * level.error) / (1 + lines.z)
-    return np.where(_is_subtracted(seen, continuum), np.nan, ew)
+    return np.where(is_subtracted(seen, continuum), np.nan, ew)
 
 
 def gaussian_samples(value: Array, error: Array, count: int, stream: int) -> Array:

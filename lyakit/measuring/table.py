@@ -12,16 +12,17 @@ from lyakit.finding.guesses import FAR_FROM_SYSTEMIC
 from lyakit.finding.windows import Galaxies, LineWindows
 from lyakit.interfaces.window import UNRESOLVED
 from lyakit.measuring import leakage
+from lyakit.measuring.distance import NEAREST
 from lyakit.measuring.escape import Balmer, escape_fraction
 from lyakit.measuring.exposures import observe_galaxies
 from lyakit.measuring.measurer import Measurer
 from lyakit.measuring.peaks import with_blue_peaks
+from lyakit.measuring.photometry import Photometry
 from lyakit.measuring.quantities import OFFSETS, QUANTITIES, attrs_of
 from lyakit.measuring.redraws import REDRAWS, redraws_of
 from lyakit.measuring.shape import CENTRE, shape_of
 from lyakit.measuring.shared_rows import (
     DETECTED,
-    NEAREST,
     flux_units,
     gaussian_samples,
     observed,
@@ -51,7 +52,13 @@ class MeasuredTable:
     """
 
     def __init__(
-        self, galaxies: Galaxies, z_sys: Array, options: Measurer, continuum: str, remarks: Remarks
+        self,
+        galaxies: Galaxies,
+        z_sys: Array,
+        options: Measurer,
+        continuum: str,
+        photometry: Sequence[Photometry],
+        remarks: Remarks,
     ) -> None:
         self._galaxies, self._lines = galaxies, galaxies[0]
         self._options, self._remarks = options, remarks
@@ -63,12 +70,12 @@ class MeasuredTable:
         self._seen = observe_galaxies(galaxies, remarks, z, options, reddest)
         self._z = np.where(self._is_known, z, self._seen.red / LYA - 1)
         self._z_sys = np.where(self._is_known[:, None], z_sys, self._z[:, None])
-        self._rows = observed(self._seen, self._z_sys, continuum, SAMPLES, remarks)
+        self._rows = observed(self._seen, self._z_sys, continuum, photometry, SAMPLES, remarks)
 
     def measure(self, seeds: Sequence[int], balmer: Sequence[Balmer]) -> dict[str, Quantity]:
         """Every row, even those that no line has, so that each batch has the same columns."""
         units = flux_units(self._lines)
-        self._add_continuum()
+        self._add_lower_limit()
         self._add_limits()
         if not self._lines.is_forced.all():
             self._add_peaks()
@@ -107,9 +114,8 @@ class MeasuredTable:
     def _median(self, name: str) -> Array:
         return self._rows[name].at.p50
 
-    def _add_continuum(self) -> None:
-        level, ew = self._seen.profiles.continuum, self._rows["ew"]
-        self._add("continuum", gaussian_samples(level.level, level.error, SAMPLES, 2))
+    def _add_lower_limit(self) -> None:
+        ew = self._rows["ew"]
         is_limit = ew.constraint == LOWER_LIMIT
         self._add("ew", ew.samples, ~is_limit)
         self._add("ew_lower_limit", ew.at.p05[:, None], is_limit, LOWER_LIMIT)
@@ -119,7 +125,7 @@ class MeasuredTable:
         limit = DETECTED * flux.error
         is_weak = flux.flux < limit
         is_missed = lines.is_faint & is_weak
-        level = np.where(np.isnan(self._median("ew")), np.nan, self._seen.profiles.continuum.level)
+        level = np.where(np.isnan(self._median("ew")), np.nan, self._median("continuum"))
         limits = {"flux": limit, "ew": limit / np.where(level > 0, level, np.nan) / (1 + self._z)}
         if "luminosity" in self._rows:
             limits["luminosity"] = limit * self._median("luminosity") / self._median("flux")

@@ -93,7 +93,10 @@ FLAGS: dict[str, str | Callable[..., str]] = {
     "continuum_subtracted": "The continuum seems to have been subtracted, so there is no observed "
     "equivalent width. A fit's ew_in then rests on the absorption around the line alone.",
     "no_continuum": "No continuum is detected, so any equivalent width is a lower limit. If it was "
-    "subtracted, say so with continuum=subtracted.",
+    "subtracted, say so with continuum=subtracted. Photometry can give it (--m-uv).",
+    "continuum_mismatch": "The spectrum's own continuum is {ratio:.2g} ± {error:.2g} times that "
+    "from the photometry, which ew refers to. Check the flux unit, and allow for slit losses and "
+    "lensing. If the continuum was subtracted, say so with continuum=subtracted.",
     "no_continuum.dark": "The spectrum shows neither a continuum nor a line around Lyα at "
     "z = {z:g}, so the parameters mostly repeat their priors.",
     "not_detected": lambda **line: (

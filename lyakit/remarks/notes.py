@@ -49,6 +49,11 @@ def _balmer(
     return f"f_esc is from {whose} {line} flux, {dust} by {source}."
 
 
+def _photometry(m_uv: float, beta: float, guessed: float | None) -> str:
+    slope = f"a guess of β = {beta:g} ± {guessed}; give --beta" if guessed else f"β = {beta:g}"
+    return f"ew refers to the continuum from photometry, with M_UV = {m_uv:g} and {slope}."
+
+
 def _calibration(correction: float, scatter: float, galaxies: int, igm: bool) -> str:
     return (
         f"z_sys includes a correction of {correction:+.2f} Å and a scatter of {scatter:.2f} Å "
@@ -92,6 +97,11 @@ NOTES: dict[str, str | Callable[..., str]] = {
     "trough": "The line lies in an absorption trough, and its flux is what rises from the floor.",
     "absorber": "Lyα is in absorption, so ew is negative: it is that of the whole trough, with any "
     "emission in it. The flux and the limits are of the emission alone.",
+    "photometry": _photometry,
+    "photometry.stack": "ew refers to a continuum of 1, since photometry normalised this stack.",
+    "photometry.no_unit": "m_uv cannot be used: an equivalent width from photometry needs a "
+    "physical flux unit (--flux-unit).",
+    "photometry.no_z": "m_uv cannot be used: a redshift under {z} gives no distance.",
     "cgs": "By its size, the flux is taken to be in erg / (s cm2 Angstrom).",
     "luminosity.no_unit": "A luminosity needs a physical flux unit (--flux-unit).",
     "luminosity.near": "There is no luminosity: a redshift under {z} gives no distance.",

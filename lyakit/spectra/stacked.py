@@ -5,6 +5,8 @@ import xarray as xr
 RELATIVE_UNITS = {"continuum": "continuum = 1", "peak": "peak = 1"}
 """A flux in one of these is the same in any frame."""
 UNITS = RELATIVE_UNITS | {"flux": "1/Angstrom", "luminosity": "erg/s/Angstrom"}
+PHOTOMETRIC_ERROR = "photometric_error"
+"""The attribute of a stack whose continuum is 1 by photometry, which holds the error of that."""
 
 
 def dimming_of(stack: xr.Dataset, stretch: float) -> float:

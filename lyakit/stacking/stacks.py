@@ -23,11 +23,12 @@ from lyakit.catalogues.runner import analyse_rows
 from lyakit.inference.config import FitConfig
 from lyakit.inference.loading import load_ready
 from lyakit.inference.method import SEARCHING, Method
+from lyakit.measuring.photometry import Photometry
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.results.galaxies import OK, Outcome
-from lyakit.spectra.stacked import UNITS, dimming_of
+from lyakit.spectra.stacked import PHOTOMETRIC_ERROR, UNITS, dimming_of
 from lyakit.stacking.combining import FEWEST, Combination, blur_of, stacked
-from lyakit.stacking.members import Normalisation, RestFrame, Shifting
+from lyakit.stacking.members import Normalisation, RestFrame, Shifting, with_unit_continuum
 from lyakit.stacking.redshifts import Redshifts, estimate, given_redshifts
 
 FLUXES = "flux", "error", "scatter", "bootstrap"
@@ -85,18 +86,23 @@ def stack_spectra(
         settings: `normalise`, by "none", "continuum", "flux", "peak" or "luminosity"; `combine`,
             "mean" or "median"; the number of `resamples`; `half_range`, the rest Å either side of
             Lyα; `rest_frame=False` to put the stack at its median redshift, where a fit allows for
-            the IGM; `mask`, `airglow` and `other_lines`; and the options of `read_spectrum`.
+            the IGM; `m_uv` and `beta`, for galaxies with none in the catalogue; `mask`, `airglow`
+            and `other_lines`; and the options of `read_spectrum`.
     """
     check_bins(by, bins)
     reading = take_reading(settings)
     masking = {name: settings.pop(name) for name in SEARCHING & settings.keys()}
+    photometry = {name: settings.pop(name) for name in Photometry.model_fields.keys() & settings}
     how, seed = Stacking.read(settings), resolve_seed(seed)
+    by_continuum = how.normalise == "continuum"
+    if any(photometry.values()) and not by_continuum:
+        raise LyakitError("m_uv and beta give the continuum, so they need --normalise continuum.")
     estimator = (
         load_ready(FitConfig.of(method=method, **masking), "fit", "redshift") if method else None
     )
-    shifting = Shifting(FitConfig.of(**masking), how.normalise, how.half_range)
+    shifting = Shifting(FitConfig.of(**masking, **photometry), how.normalise, how.half_range)
 
-    with open_catalogue(spectra, reading) as rows:
+    with open_catalogue(spectra, reading, configs=[shifting.config]) as rows:
         groups = groups_in(rows)
         galaxies = by_galaxy(rows, groups)
         parts = {"": np.arange(len(groups))} if by is None else _parts(rows, groups, by, bins)
@@ -116,9 +122,15 @@ def stack_spectra(
     unassigned = [name for at, name in enumerate(galaxies.names) if at not in members]
     stacks = {}
     for label, part in parts.items():
-        named = [(galaxies.names[at], members[at]) for at in part.tolist()]
+        chosen = [members[at] for at in part.tolist()]
+        chosen = with_unit_continuum(chosen) if by_continuum else chosen
+        named = [(galaxies.names[at], one) for at, one in zip(part.tolist(), chosen, strict=True)]
         stack = _stack(label, named, how, seed)
         notes = _notes(named, how, redshifts.rounded, estimator)
+        if by_continuum and ("m_uv" in galaxies.cells or shifting.config.m_uv):
+            count = sum(one.has_photometry for one in chosen if isinstance(one, RestFrame))
+            notes.append(f"Continua from m_uv, which needs a physical flux unit: {count}.")
+            notes += galaxies.advice
         if unassigned:
             stack.attrs["unassigned"] = unassigned
             notes.append(f"In no stack: {len(unassigned)}. {UNASSIGNED}")
@@ -180,6 +192,9 @@ def _stack(
             stack[name].attrs["units"] = unit
     if not how.rest_frame:
         stack = _redshifted(stack, 1 + z)
+    if how.normalise == "continuum" and any(member.has_photometry for member in used):
+        errors = [member.continuum_error for member in used]
+        stack.attrs[PHOTOMETRIC_ERROR] = float(np.linalg.norm(errors)) / len(used)
     account = {
         "name": [name for name, _ in named],
         "status": [member if isinstance(member, str) else OK for _, member in named],

@@ -37,7 +37,8 @@ def first_row(catalogue, **reading):
 
 
 def known_of(block, **settings):
-    return block.known(Known(None, lyakit.FitConfig(**settings)))[0]
+    config = lyakit.FitConfig(**settings)
+    return block.known(Known(None, config, config))[0]
 
 
 @pytest.mark.parametrize(

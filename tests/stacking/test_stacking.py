@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,3 +178,84 @@ def test_prisms_keep_their_pixels_at_lyman_alpha(reference_data):
     count = lyakit.stack_spectra(prisms, [6.1015, 5.7984])["count"]
     assert count.sizes["wavelength"] >= 12
     assert (count == 2).all()
+
+
+def faint_sample(seed, count, trend=0.0, snr=(0.3, 10), subtracted=False):
+    """Spectra at z = 4, and rows with their photometry. The mean equivalent width is 40 Å, and
+    goes as the continuum to the power `trend`.
+
+    The continuum's signal-to-noise, over the 8000 km/s that measure it, spans `snr`.
+    """
+    rng, wavelength = np.random.default_rng(seed), np.arange(5750, 6400, 1.25)
+    velocity = lyakit.SPEED_OF_LIGHT * (wavelength / lyakit.LYA / 5 - 1)
+    noise = 1e-19 * rng.lognormal(0, 0.3, (count, 1))
+    level = noise / np.sqrt(130) * np.exp(rng.uniform(*np.log(snr), (count, 1)))
+    widths = rng.exponential(40, (count, 1)) * level**trend / np.mean(level**trend)
+    line = widths * norm.pdf(velocity, 250, SIGMA) * lyakit.KMS_PER_ANGSTROM
+    stars = 0 if subtracted else np.where(velocity < 0, 0.5, 1)
+    flux = rng.normal(level * (line + stars), noise)
+    # With β = -2, the AB magnitude is the same at every wavelength.
+    apparent = -2.5 * np.log10(level[:, 0] * (5 * lyakit.LYA) ** 2 / 2.998e18) - 48.6
+    m_uv = apparent - Planck18.distmod(4).value + 2.5 * np.log10(5) + rng.normal(0, 0.3, count)
+    spectra = [
+        lyakit.make_spectrum(wavelength, *x, fwhm=3) for x in zip(flux, noise[:, 0], strict=True)
+    ]
+    rows = [
+        {"file": x, "m_uv": m, "m_uv_error": 0.3, "beta": -2}
+        for x, m in zip(spectra, m_uv, strict=True)
+    ]
+    return spectra, rows
+
+
+def stacked_ew(catalogue):
+    stack = lyakit.stack_spectra(
+        catalogue, 4, z_error=0, normalise="continuum", resamples=60, seed=1
+    )
+    found = lyakit.measure(stack, seed=1).samples
+    return float(found["ew"].median()), float(found["ew"].std()), stack
+
+
+def test_galaxies_with_no_detected_continuum_count():
+    """The faint ones have the strongest lines, so without them the stack would have 19 Å."""
+    ews, errors, stacks = zip(
+        *(stacked_ew(faint_sample(i, 200, -0.5)[0]) for i in range(12)), strict=True
+    )
+    assert all(set(stack.attrs["members"]["status"]) == {"ok"} for stack in stacks)
+    assert np.mean(ews) == pytest.approx(40, rel=0.15)
+    assert np.mean(errors) == pytest.approx(np.std(ews, ddof=1), rel=0.5)
+
+
+@pytest.mark.parametrize("exposures", [1, 2])
+def test_dividing_by_a_noisy_continuum_leaves_no_dip_where_it_was_measured(exposures):
+    rng, wavelength = np.random.default_rng(1), np.arange(5750, 6400, 1.25)
+    rows = [
+        {"galaxy": f"g{at}", "file": lyakit.make_spectrum(wavelength, flux, 11 * exposures**0.5)}
+        for at in range(400)
+        for flux in rng.normal(1, 11 * exposures**0.5, (exposures, wavelength.size))
+    ]
+    flux = lyakit.stack_spectra(rows, 4, z_error=0, normalise="continuum", resamples=20)["flux"]
+    measured, beyond = (flux.sel(wavelength=slice(*x)).mean() for x in ((1224, 1252), (0, 1210)))
+    assert (measured, beyond) == pytest.approx((1, 1), abs=0.2)
+
+
+def test_photometry_normalises_spectra_that_have_no_continuum(cli):
+    spectra, rows = faint_sample(1, 150, -0.5, subtracted=True)
+    with pytest.raises(lyakit.LyakitError, match="No continuum is detected, even in all"):
+        stacked_ew(spectra)
+    ew, error, stack = stacked_ew(rows)
+    assert abs(ew - 40) < 2 * error
+    assert error == pytest.approx(53 / np.sqrt(150), rel=0.3)  # The galaxies scatter by 53 Å.
+    lyakit.write_spectrum(stack, "stack.nc")
+    assert lyakit.measure(lyakit.read_spectrum("stack.nc"), seed=1).samples["ew"].median() == ew
+    for at in range(2):
+        lyakit.write_spectrum(spectra[at], f"{at}.nc")
+    Path("two.csv").write_text("file,z\n0.nc,4\n1.nc,4\n")
+    assert "need --normalise continuum" in cli("stack two.csv -o a --m-uv -20")[2]
+    assert "unit: 2" in cli("stack two.csv -o b --m-uv -20+-0.1 --normalise continuum")[1]
+
+
+def test_galaxies_with_and_without_photometry_share_a_stack():
+    spectra, rows = faint_sample(2, 200, snr=(1, 10))
+    ew, error, stack = stacked_ew(rows[:100] + [{"file": one} for one in spectra[100:]])
+    assert set(stack.attrs["members"]["status"]) == {"ok"}
+    assert abs(ew - 40) < 2 * error < 10
