@@ -10,6 +10,7 @@ import numpy as np
 
 from lyakit._support.arrays import Array
 from lyakit.finding.members import Member
+from lyakit.measuring.absorption import HAS_TROUGH
 from lyakit.remarks import remark
 from lyakit.results.constraints import PRIOR, SHARES
 from lyakit.results.galaxies import Results
@@ -30,13 +31,16 @@ def count_of(members: Sequence[Member]) -> int:
     return min((stack[RESAMPLES].size // stack.sizes["wavelength"] for stack in stacks), default=0)
 
 
-def resampled(members: Sequence[Member], count: int) -> list[Member]:
+def resampled(members: Sequence[Member], count: int, stack: Results) -> list[Member]:
     """The spectra of `count` galaxies, in each of which a resample takes the place of a stack."""
-    galaxies = []
+    # Otherwise an absorber's ew would be that of the emission alone in some of the resamples.
+    is_absorber = any(one.code == "absorber" for one in stack.outcomes[0].remarks)
+    galaxies, attrs = [], {HAS_TROUGH: 1} if is_absorber else {}
     for spectra, origin, number in members:
         if RESAMPLES in origin:
             flux = origin[RESAMPLES].transpose(..., "wavelength").values[:count]
             spectra, origin = spectra._replace(flux=flux), origin.drop_vars(RESAMPLES)
+            origin = origin.assign_attrs(attrs)
         arrays = (np.broadcast_to(array, (count, array.shape[1])) for array in spectra)
         galaxies.append(Member(Spectra(*arrays), origin, number))
     return galaxies

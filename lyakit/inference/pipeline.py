@@ -30,7 +30,7 @@ def analyse(method: Method, members: Sequence[Member], job: Job) -> Results:
         again = replace(
             job, z=z, known=known, seed_of=lambda _: job.seed_of(0), kept=bootstrap.KEPT
         )
-        resamples = analyse(method, bootstrap.resampled(members, count), again)
+        resamples = analyse(method, bootstrap.resampled(members, count, results), again)
         results = bootstrap.widened(results, resamples)
     return results
 

@@ -22,6 +22,8 @@ CONTINUUM = np.array([1225.0, 1255.0])
 """The rest Å between which the continuum is averaged."""
 SIGNIFICANT = 3.0
 """The standard deviations by which a trough must fit better than none."""
+HAS_TROUGH = "has_trough"
+"""The attribute of an absorber's bootstrap resamples, whose troughs count even if they are weak."""
 MISFIT = 0.15
 """The relative error of an equivalent width, from a real trough's shape and the lines within it."""
 _SPEEDS = np.arange(CELL / 2 - REACH, REACH, CELL)
@@ -79,7 +81,8 @@ def absorption_of(lines: LineWindows, centre: Array, low: Array, high: Array) ->
     absorbed = CELL / KMS_PER_ANGSTROM * np.maximum(1 - _TROUGHS, 0).sum(axis=0)
     ew, ew_error = _mean(chance, per_flux * emitted - absorbed, per_flux**2 * variance)
     level, level_error = _mean(chance, red.level, red.variance)
-    is_seen = (chi2[:, 0] - least[:, 0] > SIGNIFICANT**2) & (level > SIGNIFICANT * level_error)
+    has_trough = (chi2[:, 0] - least[:, 0] > SIGNIFICANT**2) | (HAS_TROUGH in lines.origin.attrs)
+    is_seen = has_trough & (level > SIGNIFICANT * level_error)
     found = ew, np.hypot(ew_error, MISFIT * ew), level * unit, level_error * unit
     return Absorption(*np.where(is_seen, found, np.nan))
 

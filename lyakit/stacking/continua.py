@@ -1,58 +1,64 @@
-"""What to divide galaxies by, so that their stack has the mean of their equivalent widths.
+"""Galaxies divided by their continua, so that their stack has their mean equivalent width.
 
 Leaving out those with no detected continuum would lose the faint galaxies, whose lines are the
 strongest. Dividing by a noisy continuum would let those near zero swamp the stack.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from lyakit._support.arrays import Array
-from lyakit.measuring.observation import Observation
-from lyakit.measuring.photometry import PhotometricContinuum
-from lyakit.measuring.shared_rows import is_subtracted
+from lyakit.measuring.shared_rows import DETECTED
+from lyakit.stacking.members import Continuum, RestFrame
 
 AT_ZERO = 0.6
-"""The divisor of a continuum that is measured to be zero, in its errors. Less would give the
-faintest galaxies more nearly their full weight, and the stack more noise. With this, a galaxy's
-mean weight is within about a tenth of 1 from a signal-to-noise of 0.8 up, and is half at 0.3."""
+"""The least divisor of a continuum that is measured to be zero, in its errors. Less would give the
+faintest galaxies more nearly their full weight, and the stack more noise."""
+RARE, OF_RARE = 0.05, 0.25
+"""That divisor is at least a quarter of the signal-to-noise that only a twentieth of the sample
+lies below, so that one empty spectrum cannot swamp a sample of bright ones."""
+NO_CONTINUUM = "No continuum is detected, even in all the spectra that have no m_uv together."
 
 
-class Divisors(NamedTuple):
-    """Each (n,).
+def over_continua(members: Sequence[RestFrame | str]) -> list[RestFrame | str]:
+    """The members of one stack, whose mean continuum is then 1; or why each is left out."""
+    divided, own = list(members), {}
+    for at, one in enumerate(members):
+        if isinstance(one, RestFrame) and one.continuum.from_photometry:
+            # Errors in a magnitude raise the mean of 1 / level by this factor.
+            excess = np.exp((one.continuum.error / one.continuum.level) ** 2 / 2)
+            divided[at] = _divided(one, one.continuum.level * excess, 0)
+        elif isinstance(one, RestFrame):
+            divided[at], own[at] = NO_CONTINUUM, one
+    if own and (found := _divisors([one.continuum for one in own.values()])):
+        for (at, one), divisor, lift in zip(own.items(), *found, strict=True):
+            divided[at] = _divided(one, float(divisor), lift)
+    return divided
 
-    Attributes:
-        level: the flux density to divide by, in the data's unit; NaN if there is none.
-        lift: what to add, before that, to the pixels that gave the continuum.
-        continuum, continuum_error: that of the divided spectrum.
-        has_photometry: whether the `level` is from photometry.
+
+def _divisors(continua: Sequence[Continuum]) -> tuple[Array, Array] | None:
+    """What to divide each spectrum by, and what to add first to the pixels that gave its continuum.
+
+    A measured c ± σ gives d = (c + √(c² + 4 a² σ²)) / 2, which is c if that is clear, and a σ if it
+    is zero. Noise that raises those pixels raises d too, so in the stack they would be too low. By
+    Stein's lemma, a lift of σ² d(ln d)/dc makes up for that, whatever the true continuum is. A
+    galaxy's line and continuum then have the same weight on average, so the stack keeps their
+    ratio. There are no divisors if even the stack would show no continuum.
     """
+    level, error = np.array([(one.level, one.error) for one in continua]).T
+    at_zero = max(AT_ZERO, OF_RARE * np.quantile(level / error, RARE))
+    root = np.hypot(level, 2 * at_zero * error)
+    divisor, lift = (level + root) / 2, error**2 / root
+    total = np.sum((level + lift) / divisor)
+    if total < DETECTED * np.linalg.norm(np.hypot(error, lift) / divisor):
+        return None
+    return divisor * total / len(continua), lift
 
-    level: Array
-    lift: Array
-    continuum: Array
-    continuum_error: Array
-    has_photometry: Array
 
-
-def divisors_of(seen: Observation, uv: PhotometricContinuum) -> Divisors:
-    """The continuum from photometry; or else, for a measured c ± σ, d = (c + √(c² + 4 a² σ²)) / 2.
-
-    That is c if it is clear, and a σ if it is zero, where a is `AT_ZERO`. Noise that raises the
-    continuum's pixels raises d too, so in the stack they would be too low. By Stein's lemma, a lift
-    of σ² d ln(d)/dc makes up for that, whatever the true continuum is. A galaxy's line and
-    continuum then have the same weight on average, and the stack keeps their ratio.
-    """
-    own, has_uv = seen.profiles.continuum, np.isfinite(uv.level)
-    root = np.hypot(own.level, 2 * AT_ZERO * own.error)
-    level = np.where(own.in_tail | is_subtracted(seen, "auto"), np.nan, (own.level + root) / 2)
-    lift = own.error**2 / root
-    return Divisors(
-        # Errors in a magnitude raise the mean of 1 / level by this factor.
-        level=np.where(has_uv, uv.level * np.exp(uv.spread**2 / 2), level),
-        lift=np.where(has_uv, 0, lift),
-        continuum=np.where(has_uv, 1, (own.level + lift) / level),
-        continuum_error=np.where(has_uv, uv.spread, np.hypot(own.error, lift) / level),
-        has_photometry=has_uv,
-    )
+def _divided(member: RestFrame, divisor: float, lift: float) -> RestFrame:
+    exposures = [
+        pixels._replace(flux=(pixels.flux + lift * used) / divisor, error=pixels.error / divisor)
+        for pixels, used in zip(member.exposures, member.continuum.used, strict=True)
+    ]
+    return member._replace(exposures=exposures, scale=divisor)

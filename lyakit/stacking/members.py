@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import hypot
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,11 +20,10 @@ from lyakit.measuring.exposures import observe_galaxies
 from lyakit.measuring.measurer import Measurer
 from lyakit.measuring.observation import Observation
 from lyakit.measuring.photometry import photometric_continuum
-from lyakit.measuring.shared_rows import DETECTED
+from lyakit.measuring.shared_rows import is_subtracted
 from lyakit.results.galaxies import Outcome, Results
 from lyakit.spectra.pixels import velocity
 from lyakit.spectra.units import F_LAMBDA
-from lyakit.stacking.continua import divisors_of
 
 Normalisation: TypeAlias = Literal["none", "continuum", "flux", "peak", "luminosity"]
 SWAMPED = 5.0
@@ -37,7 +35,21 @@ UNUSABLE = {
     "peak": "No line is detected, so there is no peak to normalise by.",
     "luminosity": f"A luminosity needs a redshift above {NEAREST} and a flux unit (--flux-unit).",
 }
-NO_CONTINUUM = "No continuum is detected, even in all the spectra that have no m_uv together."
+
+
+class Continuum(NamedTuple):
+    """One galaxy's continuum at Lyα.
+
+    Attributes:
+        level, error: per rest-frame Å, before it is normalised.
+        from_photometry: if not, it is measured, and may be undetected or negative.
+        used: for each exposure, which of its pixels gave that measurement.
+    """
+
+    level: float
+    error: float
+    from_photometry: bool
+    used: list[Array]
 
 
 class RestFrame(NamedTuple):
@@ -51,8 +63,6 @@ class RestFrame(NamedTuple):
         blur, step: the km/s of its line-spread function's FWHM, or NaN; and of a pixel.
         offset: the km/s of its peak from systemic; NaN if it has no line.
         has_exact_z: whether a round redshift is no rough one.
-        continuum, continuum_error: if it was normalised by its continuum, what that now is.
-        has_photometry: whether that continuum is from photometry.
         z_error: the error of its redshift, in km/s.
     """
 
@@ -65,21 +75,8 @@ class RestFrame(NamedTuple):
     step: float
     offset: float
     has_exact_z: bool
-    continuum: float
-    continuum_error: float
-    has_photometry: bool
+    continuum: Continuum
     z_error: float = 0.0
-
-    def over(self, divisor: float) -> "RestFrame":
-        """The same galaxy, with its flux divided once more."""
-        return self._replace(
-            exposures=[
-                x._replace(flux=x.flux / divisor, error=x.error / divisor) for x in self.exposures
-            ],
-            scale=self.scale * divisor,
-            continuum=self.continuum / divisor,
-            continuum_error=self.continuum_error / divisor,
-        )
 
 
 class Shifting(Measuring):
@@ -98,14 +95,14 @@ class Shifting(Measuring):
         lines, z = galaxies[0], job.z[galaxies[0].index]
         seen = observe_galaxies(galaxies, remarks := remarks_on(galaxies), z)
         photometry = [known.photometry for known in job.known_of(lines)]
-        divisors = divisors_of(seen, photometric_continuum(lines, z, photometry, remarks))
+        uv, own = photometric_continuum(lines, z, photometry, remarks), seen.profiles.continuum
+        has_uv = np.isfinite(uv.level)
+        level = (1 + z) * np.where(has_uv, uv.level, own.level)
+        error = (1 + z) * np.where(has_uv, uv.level * uv.spread, own.error)
+        used = [own.used, *(_gave_continuum(one, seen) for one in seen.exposures)]
         height = seen.profiles.unit * (seen.profiles.smooth * seen.profiles.near).max(axis=1)
-        scales = _scales(seen, height, divisors.level, z, self._normalise)
-        lift = divisors.lift[:, None] * (self._normalise == "continuum")
-        exposures = [
-            _in_rest_frame(one, z, height, scales, lift * _gave_continuum(one, seen))
-            for one in (lines, *seen.exposures)
-        ]
+        scales = _scales(seen, height, has_uv, z, self._normalise)
+        exposures = [_in_rest_frame(one, z, height, scales) for one in (lines, *seen.exposures)]
         offsets = np.where(lines.is_forced, np.nan, velocity(seen.red, LYA * (1 + z)))
         blurs, is_cgs, outcomes = SPEED_OF_LIGHT / lines.resolving_power, lines.in_cgs, []
         for row, step in enumerate(lines.step.tolist()):
@@ -123,43 +120,20 @@ class Shifting(Measuring):
                 step=step,
                 offset=offsets[row],
                 has_exact_z=lines.has_exact_z,
-                continuum=divisors.continuum[row],
-                continuum_error=divisors.continuum_error[row],
-                has_photometry=divisors.has_photometry[row],
+                continuum=Continuum(level[row], error[row], has_uv[row], [x[row] for x in used]),
             )
             outcomes.append(Outcome(details=galaxy))
         return Results(lines.index, outcomes)
 
 
-def with_unit_continuum(members: Sequence[RestFrame | str]) -> list[RestFrame | str]:
-    """The members of one stack, or why each is left out, once the mean continuum is 1.
-
-    A faint galaxy's divisor is not quite its continuum, which only the whole sample can show.
-    """
-    own = {
-        at: x for at, x in enumerate(members) if isinstance(x, RestFrame) and not x.has_photometry
-    }
-    total = sum(one.continuum for one in own.values())
-    is_detected = total > DETECTED * hypot(*(one.continuum_error for one in own.values()))
-    scaled = {
-        at: one.over(total / len(own)) if is_detected else NO_CONTINUUM for at, one in own.items()
-    }
-    return [scaled.get(at, one) for at, one in enumerate(members)]
+def _gave_continuum(exposure: LineWindows, seen: Observation) -> Array:
+    """(1, M): which of a further exposure's pixels lie where the first's gave the continuum."""
+    first, used = seen.profiles.lines.surroundings.wavelength, seen.profiles.continuum.used
+    return np.asarray(np.interp(exposure.surroundings.wavelength, first[0], used[0]) > 0.5)
 
 
-def _gave_continuum(lines: LineWindows, seen: Observation) -> Array:
-    """(n, M): which pixels of the `surroundings` of one of the exposures gave the continuum."""
-    main, used = seen.profiles.lines, seen.profiles.continuum.used
-    if lines is main:
-        return used
-    wavelength = lines.surroundings.wavelength
-    return np.asarray(np.interp(wavelength, main.surroundings.wavelength[0], used[0]))
-
-
-def _in_rest_frame(
-    lines: LineWindows, z: Array, height: Array, scales: Array, lift: Array
-) -> Surroundings:
-    """The flux, plus the `lift`, is per rest-frame Å, so that a line keeps its flux."""
+def _in_rest_frame(lines: LineWindows, z: Array, height: Array, scales: Array) -> Surroundings:
+    """The flux is per rest-frame Å, so that a line keeps its flux."""
     wavelength, flux, noise = lines.surroundings
     # A prism is far noisier at Lyα than over most of its range.
     usual = np.maximum(median(noise, noise < np.inf), median(lines.error, lines.good))
@@ -167,18 +141,19 @@ def _in_rest_frame(
     stretch = 1 + z[:, None]
     factor = stretch / scales[:, None]
     error = np.where(good, noise, np.inf)
-    return Surroundings(wavelength / stretch, factor * bridged(flux + lift, good), factor * error)
+    return Surroundings(wavelength / stretch, factor * bridged(flux, good), factor * error)
 
 
 def _scales(
-    seen: Observation, height: Array, continuum: Array, z: Array, normalise: Normalisation
+    seen: Observation, height: Array, has_uv: Array, z: Array, normalise: Normalisation
 ) -> Array:
     """What each rest-frame flux density is divided by; NaN where that is not known."""
-    lines = seen.profiles.lines
+    lines, level = seen.profiles.lines, seen.profiles.continuum
     has_line = ~lines.is_forced & (seen.flux.flux > 0)
+    has_continuum = has_uv | ~(level.in_tail | is_subtracted(seen, "auto"))
     scale, is_usable = {
         "none": (np.ones(len(z)), np.ones(len(z), bool)),
-        "continuum": (continuum * (1 + z), continuum > 0),
+        "continuum": (np.ones(len(z)), has_continuum),  # Its divisor depends on the whole stack.
         "flux": (seen.flux.flux, has_line),
         "peak": (height * (1 + z), has_line),
         "luminosity": (1 / sphere_area(np.maximum(z, NEAREST)), lines.in_cgs & (z > NEAREST)),

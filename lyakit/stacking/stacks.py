@@ -28,7 +28,8 @@ from lyakit.model.forward import IGM_FROM_Z
 from lyakit.results.galaxies import OK, Outcome
 from lyakit.spectra.stacked import PHOTOMETRIC_ERROR, UNITS, dimming_of
 from lyakit.stacking.combining import FEWEST, Combination, blur_of, stacked
-from lyakit.stacking.members import Normalisation, RestFrame, Shifting, with_unit_continuum
+from lyakit.stacking.continua import over_continua
+from lyakit.stacking.members import Normalisation, RestFrame, Shifting
 from lyakit.stacking.redshifts import Redshifts, estimate, given_redshifts
 
 FLUXES = "flux", "error", "scatter", "bootstrap"
@@ -123,12 +124,14 @@ def stack_spectra(
     stacks = {}
     for label, part in parts.items():
         chosen = [members[at] for at in part.tolist()]
-        chosen = with_unit_continuum(chosen) if by_continuum else chosen
+        chosen = over_continua(chosen) if by_continuum else chosen
         named = [(galaxies.names[at], one) for at, one in zip(part.tolist(), chosen, strict=True)]
         stack = _stack(label, named, how, seed)
         notes = _notes(named, how, redshifts.rounded, estimator)
         if by_continuum and ("m_uv" in galaxies.cells or shifting.config.m_uv):
-            count = sum(one.has_photometry for one in chosen if isinstance(one, RestFrame))
+            count = sum(
+                one.continuum.from_photometry for one in chosen if isinstance(one, RestFrame)
+            )
             notes.append(f"Continua from m_uv, which needs a physical flux unit: {count}.")
             notes += galaxies.advice
         if unassigned:
@@ -192,8 +195,8 @@ def _stack(
             stack[name].attrs["units"] = unit
     if not how.rest_frame:
         stack = _redshifted(stack, 1 + z)
-    if how.normalise == "continuum" and any(member.has_photometry for member in used):
-        errors = [member.continuum_error for member in used]
+    if how.normalise == "continuum" and any(member.continuum.from_photometry for member in used):
+        errors = [member.continuum.error / member.scale for member in used]
         stack.attrs[PHOTOMETRIC_ERROR] = float(np.linalg.norm(errors)) / len(used)
     account = {
         "name": [name for name, _ in named],

@@ -238,6 +238,17 @@ def test_dividing_by_a_noisy_continuum_leaves_no_dip_where_it_was_measured(expos
     assert (measured, beyond) == pytest.approx((1, 1), abs=0.2)
 
 
+def test_one_empty_spectrum_does_not_swamp_bright_ones(spectra):
+    wavelength = spectra[0]["wavelength"].values
+    noise = np.random.default_rng(1).normal(0, 2e-19, wavelength.size)
+    empty = lyakit.make_spectrum(wavelength, noise, 2e-19)
+    clean, spoilt = (
+        lyakit.stack_spectra([first, *spectra[1:]], REDSHIFTS, normalise="continuum", resamples=20)
+        for first in (spectra[0], empty)
+    )
+    assert spoilt["error"].median() < 1.5 * clean["error"].median()
+
+
 def test_photometry_normalises_spectra_that_have_no_continuum(cli):
     spectra, rows = faint_sample(1, 150, -0.5, subtracted=True)
     with pytest.raises(lyakit.LyakitError, match="No continuum is detected, even in all"):
