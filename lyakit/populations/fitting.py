@@ -202,7 +202,7 @@ def _fitted(
     posterior = summary_of(found, asked, galaxies.is_silent)
     warnings = remarks.flags_of(found, posterior, galaxies, diagnostics, asked.name)
     # Bins are there because the value may differ among them.
-    if found.shape.shared and not has_bins:
+    if found.shape.shared and not (has_bins or galaxies.is_silent):
         varied = infer(galaxies, [replace(found.shape, shared=False)], ROUGH)
         warnings |= remarks.flag_disagreement(varied.log_evidence - found.log_evidence, asked.name)
     return _Part(found, posterior, warnings, diagnostics)

@@ -243,7 +243,11 @@ def is_exact(batch: xr.Dataset, rows: Array) -> bool:
 
 def is_derived(batch: xr.Dataset, name: str) -> bool:
     """Whether a quantity follows from a fit's parameters, so that their priors shape it."""
-    return name != "z" and "nuisance" in batch[name].attrs and "part" not in batch[name].attrs
+    return (
+        name not in ("z", "continuum")
+        and "nuisance" in batch[name].attrs
+        and "part" not in batch[name].attrs
+    )
 
 
 def column_of(batch: xr.Dataset, name: str) -> tuple[Array, str]:

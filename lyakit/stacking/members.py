@@ -15,11 +15,12 @@ from lyakit.finding.windows import SEARCH, Galaxies, LineWindows, Surroundings, 
 from lyakit.inference.config import FitConfig
 from lyakit.inference.measuring import Measuring
 from lyakit.inference.method import Job, remarks_on
-from lyakit.measuring.distance import sphere_area
+from lyakit.measuring.distance import NEAREST, sphere_area
 from lyakit.measuring.exposures import observe_galaxies
 from lyakit.measuring.measurer import Measurer
 from lyakit.measuring.observation import Observation
-from lyakit.measuring.shared_rows import DETECTED, NEAREST
+from lyakit.measuring.photometry import photometric_continuum
+from lyakit.measuring.shared_rows import is_subtracted
 from lyakit.results.galaxies import Outcome, Results
 from lyakit.spectra.pixels import velocity
 from lyakit.spectra.units import F_LAMBDA
@@ -29,11 +30,26 @@ SWAMPED = 5.0
 """A pixel is left out if its error is so many times the usual one, and tops the line's peak."""
 UNUSABLE = {
     "none": "",
-    "continuum": "No continuum is detected, so there is none to normalise by.",
+    "continuum": "Its continuum was subtracted or is cut off, and it has no m_uv and flux unit.",
     "flux": "No line is detected, so there is no flux to normalise by.",
     "peak": "No line is detected, so there is no peak to normalise by.",
     "luminosity": f"A luminosity needs a redshift above {NEAREST} and a flux unit (--flux-unit).",
 }
+
+
+class Continuum(NamedTuple):
+    """One galaxy's continuum at Lyα.
+
+    Attributes:
+        level, error: per rest-frame Å, before it is normalised.
+        from_photometry: if not, it is measured, and may be undetected or negative.
+        used: for each exposure, which of its pixels gave that measurement.
+    """
+
+    level: float
+    error: float
+    from_photometry: bool
+    used: list[Array]
 
 
 class RestFrame(NamedTuple):
@@ -59,6 +75,7 @@ class RestFrame(NamedTuple):
     step: float
     offset: float
     has_exact_z: bool
+    continuum: Continuum
     z_error: float = 0.0
 
 
@@ -76,9 +93,15 @@ class Shifting(Measuring):
 
     def run(self, galaxies: Galaxies, job: Job) -> Results:
         lines, z = galaxies[0], job.z[galaxies[0].index]
-        seen = observe_galaxies(galaxies, remarks_on(galaxies), z)
+        seen = observe_galaxies(galaxies, remarks := remarks_on(galaxies), z)
+        photometry = [known.photometry for known in job.known_of(lines)]
+        uv, own = photometric_continuum(lines, z, photometry, remarks), seen.profiles.continuum
+        has_uv = np.isfinite(uv.level)
+        level = (1 + z) * np.where(has_uv, uv.level, own.level)
+        error = (1 + z) * np.where(has_uv, uv.level * uv.spread, own.error)
+        used = [own.used, *(_gave_continuum(one, seen) for one in seen.exposures)]
         height = seen.profiles.unit * (seen.profiles.smooth * seen.profiles.near).max(axis=1)
-        scales = _scales(seen, height, z, self._normalise)
+        scales = _scales(seen, height, has_uv, z, self._normalise)
         exposures = [_in_rest_frame(one, z, height, scales) for one in (lines, *seen.exposures)]
         offsets = np.where(lines.is_forced, np.nan, velocity(seen.red, LYA * (1 + z)))
         blurs, is_cgs, outcomes = SPEED_OF_LIGHT / lines.resolving_power, lines.in_cgs, []
@@ -97,9 +120,16 @@ class Shifting(Measuring):
                 step=step,
                 offset=offsets[row],
                 has_exact_z=lines.has_exact_z,
+                continuum=Continuum(level[row], error[row], has_uv[row], [x[row] for x in used]),
             )
             outcomes.append(Outcome(details=galaxy))
         return Results(lines.index, outcomes)
+
+
+def _gave_continuum(exposure: LineWindows, seen: Observation) -> Array:
+    """(1, M): which of a further exposure's pixels lie where the first's gave the continuum."""
+    first, used = seen.profiles.lines.surroundings.wavelength, seen.profiles.continuum.used
+    return np.asarray(np.interp(exposure.surroundings.wavelength, first[0], used[0]) > 0.5)
 
 
 def _in_rest_frame(lines: LineWindows, z: Array, height: Array, scales: Array) -> Surroundings:
@@ -114,14 +144,16 @@ def _in_rest_frame(lines: LineWindows, z: Array, height: Array, scales: Array) -
     return Surroundings(wavelength / stretch, factor * bridged(flux, good), factor * error)
 
 
-def _scales(seen: Observation, height: Array, z: Array, normalise: Normalisation) -> Array:
+def _scales(
+    seen: Observation, height: Array, has_uv: Array, z: Array, normalise: Normalisation
+) -> Array:
     """What each rest-frame flux density is divided by; NaN where that is not known."""
     lines, level = seen.profiles.lines, seen.profiles.continuum
     has_line = ~lines.is_forced & (seen.flux.flux > 0)
-    has_continuum = (level.level > DETECTED * level.error) & ~level.in_tail
+    has_continuum = has_uv | ~(level.in_tail | is_subtracted(seen, "auto"))
     scale, is_usable = {
         "none": (np.ones(len(z)), np.ones(len(z), bool)),
-        "continuum": (level.level * (1 + z), has_continuum),
+        "continuum": (np.ones(len(z)), has_continuum),  # Its divisor depends on the whole stack.
         "flux": (seen.flux.flux, has_line),
         "peak": (height * (1 + z), has_line),
         "luminosity": (1 / sphere_area(np.maximum(z, NEAREST)), lines.in_cgs & (z > NEAREST)),

@@ -100,7 +100,7 @@ def test_few_samples_serve_a_small_sample_and_give_no_number_for_a_large_one(tmp
     seen = rng.normal(1, np.hypot(0.4, 0.8), 2000)
     samples = posterior(rng, seen, 0.8, 32)
     found = fit_population(write_batch(tmp_path, samples[:100]), "x").posterior
-    agrees(found["mean"], seen[:100].mean(), seen[:100].std() / 10, 0.5)
+    assert abs(found["mean"].mean() - seen[:100].mean()) < found["mean"].std() < 0.12
     with pytest.raises(LyakitError, match=r"32 samples .* cannot bear .* cannot be fitted again"):
         fit_population(write_batch(tmp_path, samples), "x")
     assert fit_population(write_batch(tmp_path, posterior(rng, seen[:9], 0.1, 1)), "x").flags == [
