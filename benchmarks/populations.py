@@ -40,21 +40,22 @@ def beside(population, truths):
 
 
 def shells(is_known, seed):
-    """log N = 19.2 ± 0.35 about a trend with a column x. The rest of the gas varies little."""
+    """log N = 19.2 ± 0.35 about a trend with a column x. The rest of the gas varies little, and in
+    every third sample not at all."""
     rng = np.random.default_rng([seed, is_known])
-    x = rng.normal(size=SIZE)
+    x, varies = rng.normal(size=SIZE), seed % 3 > 0
     gas = {
         "log_nh": rng.normal(19.2 + 0.15 * x, 0.35),
-        "v_exp": 10 ** rng.normal(2.28, 0.15, SIZE),
-        "tau_a": 10 ** rng.normal(-0.7, 0.3, SIZE),
-        "ew_in": 10 ** rng.normal(1.9, 0.2, SIZE),
-        "sigma_in": 10 ** rng.normal(2.2, 0.1, SIZE),
+        "v_exp": 10 ** rng.normal(2.28, 0.15 * varies, SIZE),
+        "tau_a": 10 ** rng.normal(-0.7, 0.3 * varies, SIZE),
+        "ew_in": 10 ** rng.normal(1.9, 0.2 * varies, SIZE),
+        "sigma_in": 10 ** rng.normal(2.2, 0.1 * varies, SIZE),
     }
     gas = {name: xr.DataArray(values, dims="galaxy") for name, values in gas.items()}
     spectra = lyakit.mock(z=0.3, fwhm=0.5, pixel=0.25, snr=15, seed=seed, **gas)
     priors = {"z": lyakit.Gaussian(0.3, 2e-5)} if is_known else {}
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"method": "npe", "misfit": 0, "priors": priors, "seed": seed}
+        settings = {"method": "npe", "priors": priors, "seed": seed}
         lyakit.batch(spectra.assign(x=("galaxy", x)), folder, **settings, **QUIET)
         asked = {"against": "x", "at": 0, "above": 19.5}
         found, seconds = timed(lyakit.fit_population, folder, "log_nh", **asked, **QUIET)

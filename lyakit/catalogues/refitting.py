@@ -59,6 +59,7 @@ def refit(
     priors: Mapping[str, Prior],
     samples: int,
     *,
+    misfit: float | None = None,
     workers: int | None = None,
     progress: bool = True,
     label: str = "Fitting again",
@@ -70,6 +71,7 @@ def refit(
 
     Args:
         priors: they replace the batch's, for the galaxies that have those parameters.
+        misfit: in place of the batch's.
         samples: how many to keep of each quantity, if the fitter draws so many.
 
     Returns:
@@ -81,6 +83,7 @@ def refit(
     _check_stored(batch, about, rows)
     try:
         config = _config_of(about["settings"], has_evidence="log_evidence" in batch)
+        config = config if misfit is None else FitConfig.of(config, misfit=misfit)
         checked = user_priors(cast(Fitting, load_method(config, "fit")).problems.fullest, priors)
     except LyakitError as error:
         raise CannotRefit(f"The batch's galaxies cannot be fitted again. {error}") from None

@@ -71,7 +71,7 @@ class Posterior:
         return np.asarray(sum(self.priors[name].log_density(values[name]) for name in self.free))
 
     def log_likelihood(self, parameters: Array | Values) -> Array:
-        """Shape (n,), up to a constant of the data, their noise and the misfit."""
+        """Shape (n,), up to a constant of the data and their noise."""
         values = self.named(parameters)
         each = (in_batches(one.log_likelihood, values, MODELS_AT_ONCE) for one in self._spectra)
         return np.asarray(sum(each))
@@ -130,6 +130,7 @@ class _Spectrum:
         self._predict = model.without_noise().prepare(pixels)
         factor = cholesky(covariance_of(line, merging, model, unit, pooled), lower=True)
         whitening = solve_triangular(factor, np.eye(len(factor)), lower=True).T
+        self._log_volume = np.log(factor.diagonal()).sum()
         self._whitening = BandedMatrix(whitening, 1e-12)
         self._single = BandedMatrix(whitening.astype(np.float32), 1e-9)
         velocity = merging @ line.velocity[0]
@@ -143,7 +144,7 @@ class _Spectrum:
 
     def log_likelihood(self, values: Values) -> Array:
         likelihood, models, log_volume = self._with_noise(values)
-        return np.asarray(likelihood(models).ravel() - log_volume)
+        return np.asarray(likelihood(models).ravel() - log_volume - self._log_volume)
 
     def residuals(self, values: Values) -> Array:
         likelihood, models, _ = self._with_noise(values)

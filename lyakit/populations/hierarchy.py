@@ -6,6 +6,7 @@ Thrane & Talbot 2019). x holds the quantity that is asked for, and any that can 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -30,13 +31,17 @@ WAVES = np.pi * np.arange(1, 7)
 
 
 class Covariate(NamedTuple):
-    """The quantity x of a trend: each galaxy's `value` and its `error`, (n,)."""
+    """The quantity x of a trend: each galaxy's `value` and its `error`, (n,). Each of the
+    `doubts` is what one error of x's own population would make of them."""
 
     value: Array
     error: Array
+    doubts: tuple["Covariate", ...] = ()
 
     def select(self, rows: Array) -> "Covariate":
-        return Covariate(self.value[rows], self.error[rows])
+        return Covariate(
+            self.value[rows], self.error[rows], tuple(x.select(rows) for x in self.doubts)
+        )
 
 
 class Likelihoods(ABC):
@@ -105,6 +110,11 @@ class Inferred(NamedTuple):
     def parameters(self) -> Parameters:
         return self.shape.parameters(self.points)
 
+    def one_sigma(self) -> list[Parameters]:
+        """The median, and then that moved by each independent error."""
+        middle, root = np.median(self.points, axis=1), np.linalg.cholesky(np.cov(self.points))
+        return [self.shape.parameters(point) for point in (middle, *(middle + root.T))]
+
 
 def infer(galaxies: Likelihoods, shapes: Sequence[Shape], effective: int = EFFECTIVE) -> Inferred:
     """With the likeliest of the `shapes`."""
@@ -133,12 +143,16 @@ def _sampled(galaxies: Likelihoods, shape: Shape, draws: Draws) -> Inferred:
 
     # To first order, a change to the log likelihood moves a mean by their covariance.
     probes = points[:, :PROBES]
-    shifts = (
-        (probes - probes.mean(axis=1, keepdims=True)) @ galaxies.doubts(shape, probes).T / PROBES
-    )
+    doubts = [galaxies.doubts(shape, probes)]
+    for x in galaxies.x.doubts:
+        moved = replace(galaxies, x=x).log_likelihood(shape, probes)  # type: ignore[type-var]
+        doubts.append(moved - galaxies.log_likelihood(shape, probes))
+    shifts = (probes - probes.mean(axis=1, keepdims=True)) @ np.vstack(doubts).T / PROBES
     variances, directions = np.linalg.eigh(shifts @ shifts.T)
     normal = ndtri([even_shares(SAMPLES, stream + 1) for stream in range(len(points))])
-    noise = np.linalg.norm(shifts, axis=1) / np.maximum(points.std(axis=1), 1e-12)
+    noise = np.linalg.norm(shifts[:, : len(doubts[0])], axis=1) / np.maximum(
+        points.std(axis=1), 1e-12
+    )
     return Inferred(
         shape=shape,
         points=points + directions * np.sqrt(np.maximum(variances, 0)) @ normal,

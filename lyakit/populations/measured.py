@@ -92,8 +92,10 @@ class Measured(Likelihoods):
 
     def values(self, population: Inferred) -> Covariate:
         """Each galaxy's true value and its error, as one of this `population`."""
-        shape = population.shape
-        p = shape.parameters(np.median(population.points, axis=1))
+        first, *others = (self._values(population.shape, p) for p in population.one_sigma())
+        return first._replace(doubts=tuple(others))
+
+    def _values(self, shape: Shape, p: Parameters) -> Covariate:
         # A limit's outer cell holds much of the population, so the cells' middles will not do.
         values, below = (
             shape.value_of(np.linspace(shape.low, shape.high, 2001)),
@@ -148,9 +150,7 @@ def with_ratios(galaxies: Measured, ratios: Ratios, needed: Array, rows: Array) 
     seen, error = ratios.continuum, ratios.continuum_error
     continua = Measured.of(seen[:, None] + error[:, None] * [-1, 0, 1], np.full(seen.size, np.nan))
     shape = Shape(np.log10(error.min()) - 2, np.log10((abs(seen) + error).max()) + 0.5, log=True)
-    points = infer(continua, [shape], effective=200).points
-    middle, root = np.median(points, axis=1), np.linalg.cholesky(np.cov(points))
-    tried = [shape.parameters(point) for point in (middle, *(middle + root.T))]
+    tried = infer(continua, [shape], effective=200).one_sigma()
 
     flux, flux_error, seen, error = (column[needed, None] for column in ratios)
     posteriors = [_continua(seen, error, float(p["centre"]), float(p["width"])) for p in tried]

@@ -24,6 +24,9 @@ from lyakit.results.symbols import limited
 from lyakit.spectra.readers.cells import MISSING
 from lyakit.spectra.readers.table import plain_name
 
+FROM_NOTHING = 2000.0
+"""A scale whose prior spans a larger factor, as the dust's does, starts from nothing. All of its
+small values look alike, so its population is not in the log, where they would fill most of it."""
 FEWEST_GALAXIES = 2
 FEWEST_SAMPLES, STAND_INS = 16, 64
 """A posterior with fewer samples is replaced by so many, drawn from its stored percentiles."""
@@ -180,7 +183,7 @@ def _sampled(batch: xr.Dataset, name: str, rows: Array, log: bool) -> Sampled:
         free = [None if isinstance(priors[row], Fixed) else priors[row] for row in rows.tolist()]
         if first := next(filter(None, free), None):
             is_scale = bool(batch[own].attrs.get("log")) or isinstance(first, EitherSign)
-            is_scale &= isinstance(first, EitherSign) or first.low >= 0
+            is_scale &= isinstance(first, EitherSign) or first.low > first.high / FROM_NOTHING
             samples = np.concatenate(list(_samples(batch, own, rows, marks)))
             columns[own] = Column(samples, free, log if own == name else is_scale)
     return Sampled(columns, Covariate(np.zeros(rows.size), np.zeros(rows.size)))

@@ -1,6 +1,7 @@
 """A population of fitted parameters, with as many further fits as its samples need."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,16 +11,25 @@ import xarray as xr
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.catalogues.refitting import CannotRefit, refit
+from lyakit.model.priors import Prior
 from lyakit.populations.hierarchy import Inferred, infer
 from lyakit.populations.sampled import Column, Sampled
 from lyakit.populations.shape import Shape
+from lyakit.results.galaxies import Results
 
 SAMPLES, ROUGH, EFFECTIVE = 1024, 60, 250
 """A further fit keeps so many samples. The population is drawn to so many effective samples before
 that, and at the end."""
+EVIDENCE = "log_evidence"
 USUAL_REFITS, MOST_REFITS = 2, 4
-GOOD, USABLE = (20.0, 0.6), (4.0, 1.5)
+GOOD, USABLE = (30.0, 0.6), (8.0, 1.5)
 """The least `effective` samples of a galaxy, and the most `noise` of an `Inferred`."""
+PLAUSIBLE, PROBED = 1.5, 16
+"""Up to this usual reduced χ² the model may be exact, as it is for mocks. So many galaxies are
+then fitted with the misfit and without it."""
+SHOWS_MISFIT = 1.5
+"""The ln evidence that the misfit must gain for each galaxy. Its size follows the data, so it loses
+nothing even on mocks. Nearby galaxies gain hundreds."""
 
 
 @dataclass
@@ -28,6 +38,7 @@ class Refitter:
 
     Attributes:
         is_exact: whether their samples are of the true posterior, with no offset expected.
+        misfit: that of further fits, if it is not the batch's.
         refits: how many further fits there have been.
         refusal: why there can be none, once that is known.
         effective: that of the usual galaxy, in the last population.
@@ -40,6 +51,7 @@ class Refitter:
     workers: int | None
     progress: bool
     refusal: str = ""
+    misfit: float | None = None
     refits: int = 0
     effective: float = np.inf
 
@@ -67,7 +79,11 @@ class Refitter:
     @property
     def diagnostics(self) -> dict[str, Any]:
         stored = self.batch.sizes["sample"]
-        about = {"samples": self.galaxies.count if self.refits else stored, "refits": self.refits}
+        about = {
+            "samples": self.galaxies.count if self.refits else stored,
+            "refits": self.refits,
+            "no_misfit": self.misfit == 0,
+        }
         return about | {
             "effective_samples": self.effective,
             "others": list(self.galaxies.columns)[1:],
@@ -84,16 +100,10 @@ class Refitter:
 
     def _refit(self, found: Inferred) -> None:
         """A galaxy whose fit fails keeps the samples that it had."""
-        wanted, label = self.galaxies.priors_for(found), f"Fitting again ({self.refits + 1})"
-        fits = refit(
-            self.batch,
-            self.rows,
-            wanted,
-            SAMPLES,
-            workers=self.workers,
-            progress=self.progress,
-            label=label,
-        )
+        wanted = self.galaxies.priors_for(found, is_rough=not self.is_exact)
+        if not self.refits and self._has_no_misfit():
+            self.misfit = 0.0
+        fits = self._fits(self.rows, wanted, self.misfit, f"Fitting again ({self.refits + 1})")
         if len(fits.failures) > len(fits) / 10:
             raise CannotRefit(f"Many could not be fitted again. One says: {fits.failures[0]}")
         columns = {}
@@ -107,3 +117,22 @@ class Refitter:
             columns[name] = Column(np.where(np.isnan(samples), kept, samples), priors, before.log)
         self.galaxies, self.is_exact = replace(self.galaxies, columns=columns), True
         self.refits += 1
+
+    def _has_no_misfit(self) -> bool:
+        """Errors that allow for a misfit which is not there would hide the population's spread."""
+        if not json.loads(self.batch.attrs["lyakit_metadata"]).get("settings", {}).get("misfit"):
+            return False
+        some = self.rows[:: -(-self.rows.size // PROBED)]
+        # An exact fit of a line that the model misses is slow, and needless.
+        chi2 = (self.batch["chi2_red"] / self.batch["error_scale"] ** 2).values[self.rows]
+        if np.median(chi2) > PLAUSIBLE:
+            return False
+        exact, usual = (self._fits(some, {}, misfit, "Testing the misfit") for misfit in (0, None))
+        gain = usual.statistics.get(EVIDENCE, np.nan) - exact.statistics.get(EVIDENCE, np.nan)
+        return bool(np.isfinite(gain).any() and np.nanmean(gain) < SHOWS_MISFIT)
+
+    def _fits(
+        self, rows: Array, priors: Mapping[str, Prior], misfit: float | None, label: str
+    ) -> Results:
+        how: Any = {"workers": self.workers, "progress": self.progress, "label": label}
+        return refit(self.batch, rows, priors, SAMPLES, misfit=misfit, **how)

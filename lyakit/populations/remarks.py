@@ -155,6 +155,8 @@ def notes_on_fit(
     if refits := diagnostics.get("refits"):
         times = {1: "once", 2: "twice"}.get(refits, f"{refits} times")
         notes.append(f"The galaxies were fitted again {times}, with the population as their prior.")
+    if diagnostics.get("no_misfit"):
+        notes.append("These spectra show no misfit, so those fits allowed for none.")
     return notes
 
 

@@ -26,6 +26,9 @@ MOST_CORRECTION, DOUBT = 1.0, 0.4
 """The largest correction to one galaxy's log likelihood for its bias, and its relative error."""
 STANDS_IN = 0.25
 """A parameter stands in for another if their samples usually correlate by this much."""
+NARROWEST = 0.5
+"""The other parameters' populations are at least this share of a galaxy's error wide. Too few
+samples would lie within narrower ones."""
 WIDER = 1.4
 """The prior of a further fit is so many times as wide as the population may be."""
 BEYOND_CHANCE = 4.0
@@ -167,13 +170,17 @@ class Sampled(Likelihoods):
                 return True
         return False
 
-    def priors_for(self, population: Inferred) -> dict[str, Prior]:
-        """Those under which a further fit would put its samples where the `population` is."""
+    def priors_for(self, population: Inferred, is_rough: bool) -> dict[str, Prior]:
+        """Those under which a further fit would put its samples where the `population` is.
+
+        If that `is_rough`, it may be off by as much as one galaxy's error.
+        """
         centres, widths = self._gaussians(population.shape, population.points)
         widths = np.hypot(np.quantile(widths, 0.75, axis=1), centres.std(axis=1))
         if population.shape.x_scale:
             widths[0] = np.hypot(widths[0], np.sqrt(np.mean(population.parameters["tilt"] ** 2)))
         widths[0] = max(widths[0], self._axes[0].error / 2)
+        widths = np.hypot(widths, [is_rough * axis.error for axis in self._axes])
         priors: dict[str, Prior] = {}
         for name, axis, centre, width in zip(
             self.columns, self._axes, np.median(centres, axis=1), widths, strict=True
@@ -200,7 +207,7 @@ class Sampled(Likelihoods):
     @cached_property
     def _floors(self) -> Array:
         """The least width of each population that so many samples can show."""
-        shares = np.full(len(self._axes), 0.8 * self.count ** (-1 / (len(self._axes) + 2)))
+        shares = np.full(len(self._axes), NARROWEST)
         shares[0] = 0.7 * self.count ** (-1 / 3)
         return np.asarray(shares * [axis.error for axis in self._axes])
 

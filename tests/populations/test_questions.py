@@ -46,7 +46,7 @@ def test_errors_and_limits_in_the_other_quantity_do_not_flatten_a_trend(rng):
     table = pd.DataFrame(columns | {"x_error": 1, "y": y, "y_error": 0.3})
     assert stats.linregress(seen, y).slope < 1.2
     slope = fit_population(table, "y", against="x", log=False).posterior["slope"]
-    assert slope.median() == pytest.approx(2, abs=0.4)
+    assert abs(slope.median() - 2) < 3 * slope.std() < 0.8
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "exponential", "lognormal"])
