@@ -47,7 +47,9 @@ from .measuring.measurer import Measurer as Measurer
 from .measuring.peaks import half_maximum as half_maximum
 from .measuring.peaks import vertex as vertex
 from .model.forward import Model as Model
+from .model.hydrogen import cross_section as cross_section
 from .model.mocks import mock as mock
+from .model.parameters import SHARPNESS as SHARPNESS
 from .model.parameters import Parameter as Parameter
 from .model.priors import EitherSign as EitherSign
 from .model.priors import Fixed as Fixed
@@ -55,6 +57,7 @@ from .model.priors import Gaussian as Gaussian
 from .model.priors import Logistic as Logistic
 from .model.priors import LogUniform as LogUniform
 from .model.priors import Prior as Prior
+from .model.priors import Tabulated as Tabulated
 from .model.priors import Uniform as Uniform
 from .networks.backend import import_keras as import_keras
 from .networks.cutouts import Cutouts as Cutouts

@@ -22,10 +22,10 @@ from lyakit.measuring.photometry import ListedPhotometry
 from lyakit.model.priors import Fixed, Gaussian
 from lyakit.spectra.files import read_spectrum
 from lyakit.spectra.many import Spectra
-from lyakit.spectra.resolution import LINE_SPREAD, with_resolution
+from lyakit.spectra.resolution import FILLED_SLIT, LINE_SPREAD, with_resolution
 from lyakit.spectra.spectrum import notes_of, with_notes
 
-SHARED = "noise_estimated", "z_of_axis", "z_of_sample"
+SHARED = "noise_estimated", "z_of_axis", "z_of_sample", FILLED_SLIT
 """Attributes in which spectra must agree to be analysed together."""
 
 

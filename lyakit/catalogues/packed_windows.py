@@ -19,6 +19,7 @@ from lyakit.inference.bootstrap import RESAMPLES
 from lyakit.model.priors import Prior, describe_prior, rebuild_prior
 from lyakit.results.galaxies import Fitted, Outcome
 from lyakit.spectra.noise import Noise
+from lyakit.spectra.resolution import FILLED_SLIT
 
 FIELDS = np.dtype(
     [
@@ -35,6 +36,7 @@ HEADER = np.dtype(
 """Single precision holds the Å from the `start`, and fluxes of any size over their `scale`."""
 SINGLE = np.dtype("<f4")
 LENGTH_BYTES = 4
+ATTRIBUTES = "z_of_axis", "z_of_sample", FILLED_SLIT
 
 
 def packed_windows(outcomes: Sequence[Outcome]) -> list[bytes]:
@@ -83,7 +85,7 @@ def _pack(lines: LineWindows) -> Iterator[bytes]:
     scaled = (x / header["scale"][:, None] for x in (lines.flux, lines.error, lines.stated_error))
     pixels = np.stack([lines.wavelength - header["start"][:, None], *scaled], 2, dtype=SINGLE)
     widths, attrs = lines.line_spread.astype(SINGLE), lines.origin.attrs
-    shared = {name: float(attrs[name]) for name in ("z_of_axis", "z_of_sample") if name in attrs}
+    shared = {name: float(attrs[name]) for name in ATTRIBUTES if name in attrs}
     shared |= {"mock": True} if "mock" in attrs else {}
     about = json.dumps({"number": lines.number, "unit": lines.stated_unit, "attrs": shared})
     has_table = "lsf" in lines.origin

@@ -1,6 +1,5 @@
 """A catalogue from a table that names a file in each row, or from one dataset of many spectra."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -27,7 +26,7 @@ from lyakit.catalogues.columns import (
 from lyakit.finding.members import Member
 from lyakit.model.parameters import REDSHIFT
 from lyakit.model.prior_choice import MOST_SYSTEMIC_ERROR, MOST_Z_ERROR
-from lyakit.spectra.many import Spectra, SpectrumSet
+from lyakit.spectra.many import Spectra, SpectrumSet, stated_attributes
 from lyakit.spectra.readers.table import TextTable, heading_for, plain_name, units_of
 from lyakit.spectra.resolution import overridden
 
@@ -130,7 +129,7 @@ def from_dataset(dataset: xr.Dataset, reading: Mapping[str, Any], z: float | Non
 
 def of_spectra(many: SpectrumSet, dataset: xr.Dataset, guesses: Array) -> Catalogue:
     """The spectra of a dataset, which is read a slice at a time, with no columns."""
-    metadata = json.loads(dataset.attrs.get("lyakit_metadata", "{}")) | dataset.attrs
+    metadata = stated_attributes(dataset)
     attrs = {"mock": metadata["mock"]} if "mock" in metadata else {}
     flux = (), np.nan, {"units": many.flux_unit} if many.flux_unit else {}
     origin = xr.Dataset({"flux": flux}, attrs=attrs | many.attrs)

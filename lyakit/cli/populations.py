@@ -34,8 +34,12 @@ def population(
         Option(metavar="NAME", help="gaussian, lognormal or exponential.  [default: by evidence]"),
     ] = None,
     shared: Annotated[
-        bool, Option("--shared", help="All have one value, as of the neutral fraction.")
+        bool, Option("--shared", help="All have one value, as they do of igm_neutral.")
     ] = False,
+    baseline: Annotated[
+        Path | None,
+        Option(metavar="DIR|TABLE", help="For igm_neutral: your own ew at z = 5 to 6."),
+    ] = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Of the catalogue or the results, to split by.")
     ] = None,
@@ -74,7 +78,7 @@ def population(
     from lyakit.catalogues.batch_files import SAMPLES
     from lyakit.populations.result import KIND
 
-    inputs = [batch, batch / SAMPLES]
+    inputs = [batch, batch / SAMPLES, *filter(None, [baseline])]
     options.check_format(as_json, latex)
     options.check_outputs((output, KIND), (plot, "picture"), overwrite=overwrite, inputs=inputs)
     found = lyakit.fit_population(
@@ -87,6 +91,7 @@ def population(
         refit=refit,
         workers=workers,
         shared=shared,
+        baseline=baseline,
         by=by,
         bins=options.parse_bins(bins),
         log=log,

@@ -23,6 +23,7 @@ from lyakit.finding.members import (
 )
 from lyakit.finding.modes import NEGLIGIBLE, Mode, Redshifts, Search
 from lyakit.finding.other_lines import trusted
+from lyakit.finding.sharpness import with_sharpness
 from lyakit.finding.slope import check_slope
 from lyakit.finding.whole import WholeSpectrum
 from lyakit.finding.windows import ANY_REDSHIFT, SEARCH, Galaxies, LineWindows, Surroundings
@@ -83,6 +84,7 @@ def find_break(
     remarks += _doubts(found, spectra, z, is_known, other_lines)
     traced = trusted(found, is_sharp and not is_blind) if other_lines else None
     traced = None if "mock" in members[0].origin.attrs else traced
+    traced = with_sharpness(traced, [one.everything for one in spectra])
 
     place = _Place(covering, z, window, reach)
     if line := _line_in(covering, place.z if is_blind else z, is_known, airglow):

@@ -6,6 +6,7 @@ ln Z = −½ (χ² + |a|² + ln det(1 + AᵀWA)) at the best amplitudes a (Bisho
 here is less that of no flux at all.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +112,12 @@ class Trial:
         self.log_evidence = float(whitened @ whitened / 2 - np.log(factor.diagonal()).sum())
         index, self.covered = pixels.nearest(lines.rest * (1 + z))
         self._typical = lines.ew * (1 + z) * pixels.brightness[index[lines.first]]
+
+    def sharper(self, by: float) -> "Trial":
+        """The same, with lines that are so many times sharper than the spectrum's `fwhm`."""
+        trial, pixels = copy(self), copy(self.pixels)
+        trial.pixels, pixels.blur = pixels, pixels.blur_if(by)
+        return trial
 
     def fit(self, shifts: Array, groups: Array | bool = True, less: Array | float = 0) -> Fits:
         """These `groups` of lines, (G,), at n `shifts` in ln λ, in the flux `less` a model."""

@@ -51,6 +51,7 @@ class Mode:
         agreed: those of them that gave `z`.
         unexplained: the signal-to-noise and the observed Å of the worst feature that is left.
         misfit: the χ² that is left, beyond what noise could give.
+        sharpness: the preset's FWHM over that of its lines, and its error, if that was measured.
     """
 
     z: float
@@ -61,6 +62,7 @@ class Mode:
     agreed: list[Traced]
     unexplained: tuple[float, float]
     misfit: float
+    sharpness: tuple[float, float] | None = None
 
     @property
     def tracing(self) -> list[FoundLine]:

@@ -9,6 +9,7 @@ import numpy as np
 from lyakit._support.errors import NoLineError
 from lyakit.finding.members import Member, masks_for
 from lyakit.finding.modes import Mode, Redshifts, Search
+from lyakit.finding.sharpness import with_sharpness
 from lyakit.finding.whole import WholeSpectrum
 from lyakit.finding.windows import SEARCH, LineWindows
 from lyakit.remarks import flags_of
@@ -49,7 +50,8 @@ def other_lines_of(
         is_usual = is_sure and bool(USUAL_OFFSETS[0] < offset < USUAL_OFFSETS[1])
         is_usual &= found.modes[0].unexplained[0] < GLARING
         evidence = sum(one.log_evidence for one in found.modes[0].traced)
-        return trusted(found, is_usual) if is_usual or evidence > OVERRULES else None
+        if is_usual or evidence > OVERRULES:
+            return with_sharpness(trusted(found, is_usual), spectra)
     return None
 
 

@@ -52,8 +52,8 @@ class Pixels:
         self.wavelength, flux, error, self.width, fwhm = _binned(window, bins)
         self.unit = float(median(error))
         self.flux, error = flux / self.unit, error / self.unit
-        fwhm = np.where(np.isnan(fwhm), UNKNOWN_BLUR * self.width, fwhm / SHARPER)
-        self.blur = np.sqrt((fwhm / FWHM_PER_SIGMA) ** 2 + self.width**2 / 12)
+        self._fwhm = np.where(np.isnan(fwhm), SHARPER * UNKNOWN_BLUR * self.width, fwhm)
+        self.blur = self.blur_if(SHARPER)
         self.splines = self._splines()
         self.weight = 1 / (error**2 + (FLOOR * self.flux) ** 2)
         self.continuum = self._clipped_fit()
@@ -66,6 +66,10 @@ class Pixels:
         self._narrow = narrow
         per_knot = np.sqrt(self.splines.shape[1] / error.size)
         self.brightness = np.hypot(np.maximum(self.continuum, 0), 3 * per_knot * error)
+
+    def blur_if(self, sharper: float) -> Array:
+        """The `blur` of a source that is so many times sharper than the spectrum's `fwhm`."""
+        return np.asarray(np.hypot(self._fwhm / sharper / FWHM_PER_SIGMA, self.width / np.sqrt(12)))
 
     def profiles(self, centre: Array, fwhm: Array | float) -> tuple[Array, Array]:
         """The pixels and the values, each (..., w), of Gaussian lines of unit flux.

@@ -15,6 +15,7 @@ from lyakit.interfaces.window import UNRESOLVED, Contents
 from lyakit.remarks import Remarks, notes_of, warnings_of, worded
 from lyakit.spectra.noise import Noise
 from lyakit.spectra.pixels import velocity, without_gaps
+from lyakit.spectra.resolution import FILLED_SLIT
 from lyakit.spectra.units import F_LAMBDA, VACUUM_ANGSTROM, looks_like_cgs
 
 SEARCH = 3000.0
@@ -171,6 +172,11 @@ class LineWindows:
     def has_exact_z(self) -> bool:
         """Whether a round redshift is no rough one, as for mocks, stacks and velocity axes."""
         return bool({"mock", "z_of_axis"} & self.origin.attrs.keys())
+
+    @property
+    def has_filled_slit(self) -> bool:
+        """Whether the `line_spread` is a preset's for a filled slit, which most sources beat."""
+        return FILLED_SLIT in self.origin.attrs
 
     @property
     def stated_unit(self) -> str | None:

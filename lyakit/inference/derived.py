@@ -1,19 +1,22 @@
 """The rows of a fit's table: the parameters, and what follows from them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from lyakit._support.arrays import Array, Values, bin_edges
+from lyakit._support.arrays import Array, Values
 from lyakit.finding.windows import LineWindows
-from lyakit.inference.prediction import for_rows, pixels_by_group
-from lyakit.interfaces.degrader import Batch
+from lyakit.inference.prediction import pixels_by_group
 from lyakit.model.forward import Model
 from lyakit.model.priors import Fixed
+from lyakit.model.transmission import BASELINE_Z, LINES_AT_ONCE, transmitted
 from lyakit.results.constraints import inherited
 from lyakit.results.quantity import Quantity
+
+BASELINE_EW = "ew_reionised"
+"""The row that has the line as it would be seen once reionisation is over."""
 
 
 def labels_of(model: Model, free: Collection[str]) -> dict[str, dict[str, Any]]:
@@ -35,13 +38,24 @@ def derived(
     """From the samples that are kept of the `parameters`."""
     values, repeats = _distinct({name: quantity.samples for name, quantity in parameters.items()})
     geometry, shape = models[0].geometry, values["z"].shape
+    about: dict[str, Any]
     flat, found = {name: samples.ravel() for name, samples in values.items()}, {}
     if geometry.gives_escape_fraction:
         about = {"long_name": "the model's own escape fraction"}
         found["f_esc_gas"] = geometry.checked_escape(flat), about
-    if models[0].igm and geometry.evaluate_line(_first(flat)).any():
-        about = {"long_name": "share of the line that the IGM transmits"}
-        found["f_igm"] = _transmitted_fraction(lines, models, values), about
+    has_line, igm = geometry.evaluate_line(_first(flat)).any(), models[0].igm
+    share = np.ones(shape)
+    if igm and has_line:
+        share = _transmitted_fraction(lines, models, values)
+        found["f_igm"] = share, {"long_name": "share of the line that the IGM transmits"}
+    if geometry.line_parameters and has_line:
+        emitted, names = values[geometry.line_parameters[0]], " ".join(geometry.line_parameters)
+        about = {"units": "Angstrom", "long_name": "rest-frame equivalent width", "nuisance": 0}
+        found["ew"] = emitted * share, about
+        if igm and len((later := igm.at_redshift(BASELINE_Z)).parameters) < len(igm.parameters):
+            share = transmitted(geometry, later, xr.Dataset(attrs={"z": BASELINE_Z}), flat)
+            about = {"units": "Angstrom", "long_name": f"the same, if it lay at z = {BASELINE_Z}"}
+            found[BASELINE_EW] = emitted.ravel() * share, about | {"line_parameters": names}
     found |= {name: (v.values, v.attrs) for name, v in geometry.derived(flat).items()}
 
     samples = np.stack([q.samples[:, :256] for q in parameters.values()], axis=1)
@@ -49,7 +63,7 @@ def derived(
     columns = np.reshape([np.ravel(column) for column, _ in found.values()], (-1, *shape))
     columns = columns[..., repeats]
     return {
-        name: Quantity.of(column, {**about, "nuisance": 1}, constraint)
+        name: Quantity.of(column, {"nuisance": 1, **about}, constraint)
         for (name, (_, about)), column, constraint in zip(
             found.items(), columns, inherited(columns, samples, constraints), strict=True
         )
@@ -74,16 +88,9 @@ def _first(values: Values) -> Values:
 
 def _transmitted_fraction(lines: LineWindows, models: Sequence[Model], values: Values) -> Array:
     geometry, fraction = models[0].geometry, np.zeros_like(values["z"])
-    edges = bin_edges(geometry.offsets)
     for rows, pixels, _ in pixels_by_group(lines, models, fraction.shape[1]):
-        absorb = (models[rows.start].igm or NotImplemented).prepare(pixels)
-
-        def share(some: Values, absorb: Any = absorb) -> Batch:
-            emitted = Batch(geometry.evaluate_line(some), edges, some)
-            before, after = (
-                b.flux @ np.diff(b.edges).astype(b.flux.dtype) for b in (emitted, absorb(emitted))
-            )
-            return replace(emitted, flux=after / np.maximum(before, 1e-30))
-
-        fraction[rows] = for_rows(share, values, rows)[..., 0]
+        some = {name: x[rows].ravel() for name, x in values.items()}
+        size = LINES_AT_ONCE if rows.stop - rows.start == 1 else some["z"].size
+        shares = transmitted(geometry, models[rows.start].igm or NotImplemented, pixels, some, size)
+        fraction[rows] = shares.reshape(-1, fraction.shape[1])
     return fraction

@@ -23,6 +23,7 @@ from lyakit.inference.systemic import Estimate, flag_tension
 from lyakit.interfaces.fitter import Fitter
 from lyakit.interfaces.samples import Samples
 from lyakit.model.default_degraders import is_default
+from lyakit.model.parameters import SHARPNESS
 from lyakit.model.prior_choice import spread_in_kms, user_priors
 from lyakit.model.priors import Fixed, Prior
 from lyakit.registry import installed
@@ -53,7 +54,8 @@ class Fitting(Method):
         self.usual_samples = STORED_PER_CHECKED * part.checked_draws
         self.combines_spectra = part.fits_jointly
         is_usual = fullest.igm is not None and is_default(fullest.igm)
-        self.parameters = (fullest.without_igm() if is_usual else fullest).parameters
+        scored = (fullest.without_igm() if is_usual else fullest).parameters
+        self.parameters = tuple(p for p in scored if p != SHARPNESS)
         self._has_peak = self.geometry.needs_line
         if not (self._has_peak or self.geometry.window):
             raise LyakitError(
@@ -117,7 +119,7 @@ class Fitting(Method):
     def _sample(self, galaxies: Galaxies, job: Job) -> Fits:
         _check_resolution(galaxies)
         on_z = [known.z for known in job.known_of(galaxies[0])]
-        problems = self.problems.of(galaxies[0], on_z, job.population)
+        problems = self.problems.of(galaxies, on_z, job.population)
         models, priors = [one.model for one in problems], [one.priors for one in problems]
         if models[0].extras:
             galaxies = [with_noise_degraders(lines, models) for lines in galaxies]

@@ -17,10 +17,13 @@ from lyakit.inference.covariance import Pooled, covariance_of, merging_matrix, p
 from lyakit.inference.likelihood import Likelihood
 from lyakit.interfaces.degrader import Batch, Degrader, Stage
 from lyakit.model.forward import Model
-from lyakit.model.priors import Fixed, Prior
+from lyakit.model.priors import Fixed, Gaussian, Prior, values_at
+from lyakit.model.transmission import transmitted
 
 MODELS_AT_ONCE = 320
 """Few enough that their pixels stay in the processor's cache, beside their profiles."""
+LEAST_SHARE, OUTSIDE = 0.01, -1e3
+"""A line that the IGM dims by more is lost anyway; and the log of a prior beyond its bounds."""
 
 
 class Posterior:
@@ -54,8 +57,10 @@ class Posterior:
 
     def prior_transform(self, u: Array) -> Array:
         """From the unit cube, (n, len(free)), to parameters that are distributed as the prior."""
-        columns = zip(self.free, np.transpose(u), strict=True)
-        return np.stack([self.priors[name].quantile(x) for name, x in columns], axis=-1)
+        shares = dict.fromkeys(self.priors, 0 * u[..., 0])
+        shares |= zip(self.free, np.transpose(u), strict=True)
+        values = values_at(self.priors, shares, {})
+        return np.stack([values[name] for name in self.free], axis=-1)
 
     def named(self, parameters: Array | Values) -> dict[str, Array]:
         """Every parameter by name, the fixed ones too."""
@@ -68,7 +73,8 @@ class Posterior:
     def log_prior(self, parameters: Array | Values) -> Array:
         """The log density, (n,)."""
         values = self.named(parameters)
-        return np.asarray(sum(self.priors[name].log_density(values[name]) for name in self.free))
+        each = (self.priors[name].given(values).log_density(values[name]) for name in self.free)
+        return np.asarray(sum(each))
 
     def log_likelihood(self, parameters: Array | Values) -> Array:
         """Shape (n,), up to a constant of the data and their noise."""
@@ -102,19 +108,50 @@ class Posterior:
 
     def points(self, values: Values) -> Array:
         """The inverse of `values`, with NaN for any free parameter that is not among them."""
-        u = np.linspace(0, 1, 4097)
-        missing = np.full(len(values["z"]), np.nan)
-        return np.column_stack(
-            [np.interp(values.get(n, missing), self.priors[n].explore(u)[0], u) for n in self.free]
-        )
+        u, columns = np.linspace(0, 1, 4097), []
+        values = dict.fromkeys(self.priors, np.full(len(values["z"]), np.nan)) | dict(values)
+        for name in self.free:
+            prior, x = self.priors[name], values[name]
+            own = prior.given(values)
+            columns.append(np.interp(x, prior.explore(u)[0], u) if own is prior else own.cdf(x))
+        return np.column_stack(columns)
 
     def _explore(self, points: Array) -> tuple[dict[str, Array], Array]:
         columns = dict(zip(self.free, points.T, strict=True))
-        values, log_prior = {}, np.zeros(len(points))
+        values, log_prior = dict[str, Array](), np.zeros(len(points))
         for name, prior in self.priors.items():
-            values[name], log_weight = prior.explore(columns.get(name, log_prior))
+            values[name], log_weight = prior.given(values).explore(columns.get(name, log_prior))
             log_prior = log_prior + log_weight
+        for name in self.model.geometry.line_parameters[:1] if self.model.igm else ():
+            if name in columns and self.priors[name].low > 0:
+                values[name], log_weight = self._emitted(name, columns[name], values)
+                log_prior = log_prior + log_weight
         return values, log_prior
+
+    def _emitted(self, name: str, u: Array, values: Values) -> tuple[Array, Array]:
+        """A line's equivalent width, and the log of its prior on the cube.
+
+        The data fix what the IGM leaves of it, so the cube holds that. Otherwise the posterior
+        would lie along a thin, curved ridge, which takes ten times as long to sample.
+        """
+        assert self.model.igm
+        prior, seen = self.priors[name], self._seen
+        share = transmitted(self.model.geometry, self.model.igm, self._pixels, values)
+        log_seen = seen.quantile(u)
+        emitted = np.exp(log_seen) / (share + LEAST_SHARE)
+        log_weight = prior.log_density(emitted) + np.log(emitted) - seen.log_density(log_seen)
+        return emitted.clip(prior.low, prior.high), np.maximum(log_weight, OUTSIDE)
+
+    @cached_property
+    def _seen(self) -> Prior:
+        """Roughly, the prior on the log of what the IGM leaves of the line."""
+        prior = self.priors[self.model.geometry.line_parameters[0]]
+        low, high = np.log(prior.quantile(np.array([0.16, 0.84])))
+        return Gaussian((low + high) / 2 - 1, float(np.hypot((high - low) / 2, 1)))
+
+    @cached_property
+    def _pixels(self) -> xr.Dataset:
+        return self.windows[0].to_dataset()
 
 
 class _Spectrum:

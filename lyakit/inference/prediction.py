@@ -9,6 +9,7 @@ from lyakit._support.arrays import BATCH, Array, Values, in_batches
 from lyakit.finding.windows import LineWindows
 from lyakit.interfaces.degrader import Batch
 from lyakit.model.forward import Model
+from lyakit.spectra.resolution import FILLED_SLIT
 
 
 class Predictor:
@@ -62,7 +63,8 @@ def pixels_by_group(
             "upper_edge": (dims, edges[:, 1:]),
             "fwhm": (dims, lines.fwhm_by_pixel[rows]),
         }
-        yield rows, xr.Dataset(columns | shared, attrs={"z": lines.z[rows]}), slice(None)
+        attrs = {"z": lines.z[rows]} | ({FILLED_SLIT: 1} if lines.has_filled_slit else {})
+        yield rows, xr.Dataset(columns | shared, attrs=attrs), slice(None)
 
 
 def _lines_at_once(lines: LineWindows, count: int) -> int:

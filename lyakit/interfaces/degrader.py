@@ -68,9 +68,18 @@ class Degrader(ABC):
         """This degrader for a line near `z`, if its parameters depend on that."""
         return self
 
+    def for_compact_source(self) -> "Degrader":
+        """This degrader for a source that may be sharper than the spectrum's `fwhm`, which is that
+        of a filled slit. The line-spread function then has the parameter `lyakit.SHARPNESS`."""
+        return self
+
     def mock_values(self, n: int, rng: np.random.Generator) -> Values:
         """Its parameters in n mocks that do not set them: by default, the priors' medians."""
         return {p.name: p.default_prior.quantile(np.full(n, 0.5)) for p in self.parameters}
+
+    def completed(self, given: Values, rng: np.random.Generator) -> Values:
+        """Its parameters in mocks that have the `given` values, `z` among them."""
+        return {**self.mock_values(len(given["z"]), rng), **given}
 
     def forest_transmission(self, z: Array) -> Array:
         """The mean share of the light that the Lyα forest lets through at these redshifts.
@@ -84,5 +93,6 @@ class Degrader(ABC):
         """The function that degrades batches to match `spectrum`.
 
         `spectrum` has `fwhm`, `lower_edge` and `upper_edge` (observed Å) for each pixel, and the
-        line's rough redshift in `attrs["z"]`. Do here whatever does not depend on the model.
+        line's rough redshift in `attrs["z"]`. `attrs["filled_slit"]` is set if that `fwhm` is a
+        preset's for a source that fills the slit. Do here whatever does not depend on the model.
         """

@@ -37,6 +37,12 @@ class Geometry(ABC):
     needs_line: ClassVar[bool] = True
     """If not, it describes the continuum too: a fit starts from the break or the trough, adds no
     slope of its own, and reports nothing that is measured on a line."""
+    line_parameters: ClassVar[tuple[str, ...]] = ()
+    """If it needs no line but can have one: the names of that line's parameters, with its rest
+    equivalent width first. Fits then report `ew`, and a neutral fraction uses the line."""
+    default_for_breaks: ClassVar[bool] = False
+    """Whether `measure` and neutral fractions take it as the model of a break and its line.
+    Subclasses do not inherit the claim."""
     window: Window | None = None
     """The pixels to fit; by default 2500 km/s either side of the line. A geometry that needs no
     line must set it."""

@@ -1,11 +1,14 @@
-"""The degraders that plugins declare to be the defaults of their stages."""
+"""The parts that plugins declare to be the defaults: each stage's degrader, and a break's
+geometry."""
 
 from typing import Any
 
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.interfaces.degrader import Degrader, Stage
-from lyakit.registry import installed, load_degrader
+from lyakit.interfaces.geometry import Geometry
+from lyakit.interfaces.window import Contents
+from lyakit.registry import installed, load_degrader, load_geometry
 
 
 def default_degrader(stage: Stage, **options: Any) -> Degrader:
@@ -32,6 +35,14 @@ def is_default(degrader: Degrader) -> bool:
 def forest_transmission(z: Array) -> Array:
     """The mean share of the light that the default IGM's forest lets through at these redshifts."""
     return default_degrader(Stage.REST_FRAME).forest_transmission(z)
+
+
+def break_geometry() -> Geometry:
+    """The geometry that describes a break, with the priors that it has in a coarse spectrum."""
+    parts = [p for p in installed().parts if p.kind == "geometry"]
+    for part in (p for p in parts if vars(p.factory).get("default_for_breaks")):
+        return load_geometry(part.name).adapted_to(Contents(False, False, False))
+    raise LyakitError(f"No plugin provides a geometry for breaks.{installed().broken()}")
 
 
 def _default_names(stage: Stage) -> list[str]:

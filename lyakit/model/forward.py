@@ -91,6 +91,11 @@ class Model:
             self, degraders=tuple(d for d in self.degraders if d is not self.igm), igm=None
         )
 
+    def for_compact_source(self) -> "Model":
+        """With the source's own `sharpness`."""
+        degraders = (d if d is self.igm else d.for_compact_source() for d in self.degraders)
+        return replace(self, degraders=tuple(degraders))
+
     def without_noise(self) -> "Model":
         return replace(self, degraders=tuple(d for d in self.degraders if d.stage != Stage.NOISE))
 

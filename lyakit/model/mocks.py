@@ -18,12 +18,12 @@ from lyakit.interfaces.window import UNRESOLVED, Window
 from lyakit.model.default_degraders import default_degrader
 from lyakit.model.forward import IGM_FROM_Z, Model
 from lyakit.model.parameters import REDSHIFT, GivenValues, Parameter, broadcast_values
-from lyakit.model.priors import Prior
+from lyakit.model.priors import Prior, values_at
 from lyakit.model.quality import Setup
 from lyakit.spectra.cleaning import MIN_PIXELS
 from lyakit.spectra.many import Spectra
 from lyakit.spectra.readers.raw import MAX_PIXELS
-from lyakit.spectra.resolution import LineSpread
+from lyakit.spectra.resolution import FILLED_SLIT, LineSpread
 from lyakit.spectra.spectrum import make_spectrum, with_edges
 
 HALF_RANGE = 30.0
@@ -72,6 +72,10 @@ def mock(
     """
     noise = [] if snr is None else [default_degrader(Stage.NOISE, snr=snr)]
     model = Model.assemble(geometry, float(REDSHIFT.check(z).max()), igm, [*degraders, *noise])
+    line_spread = {"fwhm": fwhm, "resolution": resolution, "instrument": instrument, "lsf": lsf}
+    pixels = _pixels(REDSHIFT.check(z), pixel, wavelength, model.geometry.window, **line_spread)
+    of_slit = {FILLED_SLIT: 1} if FILLED_SLIT in pixels.attrs else {}
+    model = model.for_compact_source() if of_slit else model
     values = model.geometry.with_defaults(values)
     truth = broadcast_values([REDSHIFT, *model.parameters], {"z": z, **values})
     redshifts = truth["z"]
@@ -79,8 +83,6 @@ def mock(
     rng = np.random.default_rng(seed)
     unset = [p.name for d in model.degraders for p in d.parameters if p.name not in truth]
     truth |= {name: xr.full_like(redshifts, np.nan) for name in unset}
-    line_spread = {"fwhm": fwhm, "resolution": resolution, "instrument": instrument, "lsf": lsf}
-    pixels = _pixels(redshifts.values, pixel, wavelength, model.geometry.window, **line_spread)
     flat = {name: array.values.flatten() for name, array in truth.items()}
 
     automatic = isinstance(igm, str) and igm == "auto"
@@ -92,8 +94,9 @@ def mock(
             local = replace(local, degraders=adapted)
             same = np.flatnonzero(flat["z"] == redshift)
             for degrader in local.degraders:
-                for name, drawn in degrader.mock_values(same.size, rng).items():
-                    flat[name][same] = drawn if name in unset else flat[name][same]
+                given = {name: x[same] for name, x in flat.items() if name not in unset}
+                for name, drawn in degrader.completed(given, rng).items():
+                    flat[name][same] = drawn
             chosen = GivenValues({name: flat[name][same] for name in flat})
             recorded = record(local, pixels.assign_attrs(z=redshift), chosen, rng)
             flux[same], error[same] = recorded.flux, recorded.error
@@ -101,7 +104,7 @@ def mock(
 
     dims, shape = (*redshifts.dims, "wavelength"), (*redshifts.shape, -1)
     spectra = {"flux": (dims, flux.reshape(shape)), "error": (dims, error.reshape(shape))}
-    attrs = {"mock": model.geometry.name, "seed": seed}
+    attrs = {"mock": model.geometry.name, "seed": seed, **of_slit}
     resolution_of = {name: pixels[name] for name in ("fwhm", "lsf") if name in pixels}
     return xr.Dataset({**spectra, **resolution_of, **truth}, attrs=attrs)
 
@@ -122,12 +125,15 @@ def record(model: Model, pixels: xr.Dataset, values: Values, rng: np.random.Gene
 
 
 def draw_values(
-    model: Model, priors: Mapping[str, Prior], count: int, rng: np.random.Generator
+    model: Model, priors: Mapping[str, Prior], z: float, count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Each parameter's values, from `priors` or its default one; and their quantiles there."""
+    """Each parameter's values at `z`, from `priors` or its default one; and their quantiles there,
+    whatever the others' values are."""
     shares = {p.name: rng.random(count) for p in model.parameters}
     chosen = {p.name: priors.get(p.name, p.default_prior) for p in model.parameters}
-    return {name: prior.quantile(shares[name]) for name, prior in chosen.items()}, shares
+    values = values_at(chosen, shares, {"z": np.full(count, z)})
+    shares |= {n: p.cdf(values[n]) for n, p in chosen.items() if p.given(values) is not p}
+    return values, shares
 
 
 def _pixels(

@@ -9,7 +9,7 @@ import xarray as xr
 
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError, unknown_name
-from lyakit.model.priors import LogUniform, Prior, Uniform
+from lyakit.model.priors import Gaussian, LogUniform, Prior, Uniform
 
 RESERVED = (
     *("z", "z_sys", "f_esc", "f_esc_gas", "f_igm", "sample", "wavelength", "flux", "error"),
@@ -26,6 +26,8 @@ class Parameter:
         low, high: the range over which the model is valid.
         log: whether the value is a scale, to be sampled and plotted by its logarithm.
         prior: what fits assume; by default uniform, or log-uniform, over the range.
+        of_galaxies: the distribution of real galaxies, if that is known. It takes the place of
+            `prior` unless the user asks for flat priors.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Parameter:
     unit: str = ""
     description: str = ""
     prior: Prior | None = None
+    of_galaxies: Prior | None = None
 
     @property
     def default_prior(self) -> Prior:
@@ -110,3 +113,12 @@ def broadcast_values(
 
 
 REDSHIFT = Parameter("z", -0.01, 30)
+SHARPNESS = Parameter(
+    "sharpness",
+    0.5,
+    3,
+    description="the preset's FWHM over the source's own",
+    prior=Gaussian(1.35, 0.35, 0.9, 2.2),
+)
+"""Distant galaxies are 1.1 to 1.4 times sharper in NIRSpec than a source that fills the slit, and a
+point source is up to 2 times (de Graaff et al. 2024)."""

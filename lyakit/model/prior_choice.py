@@ -81,8 +81,8 @@ def rounding_step(z: Array) -> Array:
 
 
 def gas_priors(model: Model, chosen: Mapping[str, Prior], galaxies: bool) -> dict[str, Prior]:
-    """For all but `z`. With `galaxies`, a reversed flow is as rare as it is in real ones."""
-    priors = {p.name: p.default_prior for p in model.parameters}
+    """For all but `z`. With `galaxies`, those of real ones, in which a reversed flow is rare."""
+    priors = {p.name: (galaxies and p.of_galaxies) or p.default_prior for p in model.parameters}
     for name, prior in priors.items():
         if galaxies and isinstance(prior, EitherSign) and prior.negative <= 0.01:
             priors[name] = replace(prior, negative=min(prior.negative, INFLOW))

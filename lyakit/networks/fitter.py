@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from lyakit._support.arrays import Array, pick
+from lyakit._support.arrays import Array, even_shares, pick
 from lyakit._support.errors import LyakitError
 from lyakit._support.paths import as_path
 from lyakit._support.storage import PathLike, checksum_of
@@ -21,6 +22,7 @@ from lyakit.interfaces.geometry import Geometry
 from lyakit.interfaces.samples import Samples
 from lyakit.model.default_degraders import is_default
 from lyakit.model.forward import INSTRUMENT_STAGES, Model
+from lyakit.model.parameters import SHARPNESS
 from lyakit.model.prior_choice import user_priors
 from lyakit.model.priors import Prior
 from lyakit.model.quality import Quality
@@ -149,10 +151,14 @@ class NetworkFitter(PosteriorFitter):
         stages = {*INSTRUMENT_STAGES, *([Stage.REST_FRAME] if self.learns_igm else [])}
         own = {d.name for d in model.degraders if d.stage in stages and is_default(d)}
         foreign = [d.name for d in model.degraders if d.name not in own or d.notes]
-        unknown = sorted({p.name for p in model.parameters} - set(network.parameters))
-        if foreign or unknown:
-            what = ", ".join(foreign or unknown)
+        unknown = [p.name for p in model.parameters if p.name not in network.parameters]
+        foreign += [p.name for p in model.geometry.parameters if p.name in unknown]
+        if foreign:
+            what = ", ".join(foreign)
             raise LyakitError(f"{self.name} was not trained with this model's {what}. Use mcmc.")
+        if SHARPNESS.name in unknown:
+            usual = [own[SHARPNESS.name].quantile(np.full(1, 0.5)) for own in priors]
+            lines = replace(lines, line_spread=lines.line_spread / usual)
         qualities = [quality for quality in network.quality if quality.igm == bool(model.igm)]
         if not qualities:
             raise LyakitError("The network was trained only with the IGM. Fit with --igm mean.")
@@ -161,7 +167,10 @@ class NetworkFitter(PosteriorFitter):
             raise LyakitError(f"{self.name} has seen no resolution nearly so low. Use mcmc.")
 
         samples = self.sample(Cutouts.of(lines, model), lines, models, priors, seeds)
-        shared, notes = [], []
+        samples = _completed(samples, unknown, priors)
+        shared, notes = [f"it has not seen {n}" for n in unknown if n != SHARPNESS.name], []
+        if SHARPNESS.name in unknown:
+            notes.append("The network does not fit the sharpness, and takes its prior's median.")
         if model.continuum == "subtracted" and not self.learns_continuum:
             shared.append("it has seen no spectrum without a continuum")
         if self.learns_misfit and network.most_misfit is None:
@@ -195,6 +204,18 @@ class NetworkFitter(PosteriorFitter):
                 "with `lyakit train` and give it with --network."
             )
         return path
+
+
+def _completed(
+    samples: Samples, unknown: Sequence[str], priors: Sequence[Mapping[str, Prior]]
+) -> Samples:
+    """The `samples`, with the `unknown` parameters drawn from each line's priors."""
+    values = dict(samples.values) | {name: np.empty(samples.values["z"].shape) for name in unknown}
+    for stream, name in enumerate(unknown, 1):
+        for row, own in enumerate(priors):
+            prior = own[name].given({n: x[row] for n, x in values.items()})
+            values[name][row] = prior.quantile(even_shares(values["z"].shape[1], stream))
+    return replace(samples, values=values)
 
 
 def _check_has_line(geometry: Geometry) -> None:

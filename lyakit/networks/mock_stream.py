@@ -12,7 +12,7 @@ from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit.finding.finder import find_lines
 from lyakit.finding.windows import HALF_WINDOW
-from lyakit.inference.covariance import MISFIT, misfit_of
+from lyakit.inference.covariance import MISFIT, ROUGH_SHARE, ROUGH_WIDTH, misfit_of
 from lyakit.inference.likelihood import tilt_of
 from lyakit.interfaces.geometry import Geometry
 from lyakit.model.forward import SUBTRACTED_PROBABILITY, Continuum, Model
@@ -116,7 +116,7 @@ class MockStream:
         igm = "mean" if quality.igm else "none"
         extra = [Roughness(not misfit)] if rough else []
         model = Model.assemble(self.geometry, setup.z, igm, extra, continuum, misfit)
-        values, quantiles = draw_values(model, self.priors, GROUP, rng)
+        values, quantiles = draw_values(model, self.priors, setup.z, GROUP, rng)
         values["z"] = setup.z + merged * setup.pixel / LYA * rng.uniform(-0.5, 0.5, GROUP)
         wavelength, flux, *_ = record(model, pixels, values, rng)
 
@@ -157,7 +157,9 @@ def _misfit(
     reach = int(4 * length / step) + 1
     kernel = np.exp(-np.sqrt(3) * step * abs(np.arange(-reach, reach + 1)) / length)
     white = rng.standard_normal(flux.shape, np.float32)
-    return np.asarray(size * convolve1d(white, kernel / np.linalg.norm(kernel), mode="wrap"))
+    smooth = convolve1d(white, kernel / np.linalg.norm(kernel), mode="wrap")
+    rough = ROUGH_SHARE * np.sqrt(ROUGH_WIDTH / step) * rng.standard_normal(flux.shape, np.float32)
+    return np.asarray(size * (smooth + rough))
 
 
 def _observed(

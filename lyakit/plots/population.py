@@ -43,7 +43,9 @@ def plot_population(found: "Population", path: PathLike | None = None, title: st
     other weak ones are open."""
     figure = DisplayableFigure(COLUMN, layout="constrained")
     label = with_unit(found.parameter, found.galaxies["p50"].attrs["units"])
-    if found.bins:
+    if "z" in found.galaxies:
+        _history(figure, found)
+    elif found.bins:
         _binned(figure, found, label)
     elif found.against:
         _trend(figure, found, label)
@@ -105,6 +107,28 @@ def _band(axes: Axes, x: Array, curves: Array, label: str | None = None) -> None
     axes.plot(x, middle, color=BLUE, label=label, zorder=4)
     band: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "zorder": 3}
     axes.fill_between(x, low, high, label=label and "68% interval", **band)
+
+
+def _history(figure: Figure, fit: "Population") -> None:
+    """The neutral fraction against redshift: the posterior of each bin, or of the whole sample."""
+    axes, z = figure.subplots(), fit.galaxies["z"].values
+    parts = [
+        (z[part["rows"]], x) for part, x in zip(fit.bins, fit.binned.get("mean", ()), strict=True)
+    ]
+    for own, samples in [(x, y) for x, y in parts if np.isfinite(y).all()] or [
+        (z, fit.posterior["mean"])
+    ]:
+        (low, middle, high), place = np.percentile(samples, [16, 50, 84]), np.median(own)
+        violin: Any = axes.violinplot(
+            samples.values, [place], widths=0.12 * (np.ptp(z) + 1), showextrema=False
+        )
+        violin["bodies"][0].set(facecolor=BLUE, alpha=0.25)
+        bars = [[middle - low], [high - middle]], [[place - own.min()], [own.max() - place]]
+        axes.errorbar(place, middle, *bars, "s", color=BLUE, elinewidth=0.8)
+    axes.plot([], [], "s", color=BLUE, label="median and 68% interval")
+    axes.plot(z, np.full(z.size, 0.015), "|", color=GREY, label="galaxies")
+    axes.set(xlabel="Redshift", ylabel="Mean neutral fraction", ylim=(0, 1))
+    axes.set_xlim(z.min() - 0.5, z.max() + 0.5)
 
 
 def _shared(figure: Figure, fit: "Population", label: str) -> None:

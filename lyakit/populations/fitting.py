@@ -1,5 +1,6 @@
 """`lyakit.fit_population`: what a sample's galaxies say together of one quantity."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
@@ -20,6 +21,7 @@ from lyakit.catalogues import batch_files
 from lyakit.catalogues.batches import BatchResult
 from lyakit.model.parameters import Parameter
 from lyakit.populations import remarks, trends
+from lyakit.populations.baseline import DRAWS, Baseline, usual_baseline
 from lyakit.populations.choices import named_shape, shapes_for
 from lyakit.populations.hierarchy import SAMPLES, Inferred, Likelihoods, infer
 from lyakit.populations.members import (
@@ -32,11 +34,18 @@ from lyakit.populations.members import (
     members_of,
 )
 from lyakit.populations.refits import ROUGH, Refitter
-from lyakit.populations.result import Population
+from lyakit.populations.reionisation import (
+    NEUTRAL,
+    magnitudes_of,
+    neutral_members,
+    redshifts_of,
+    shows_wings,
+)
+from lyakit.populations.result import KIND, Population
 from lyakit.populations.sampled import Sampled
 from lyakit.populations.shape import LOGNORMAL, Shape
 from lyakit.populations.summaries import Question, summary_of
-from lyakit.populations.tables import table_as_batch
+from lyakit.populations.tables import is_equivalent_width, table_as_batch
 
 __all__ = ["Population", "fit_population"]
 
@@ -60,6 +69,7 @@ def fit_population(
     at: float | None = None,
     shape: str | None = None,
     shared: bool = False,
+    baseline: Any = None,
     by: str | ArrayLike | None = None,
     bins: Bins = None,
     log: bool | None = None,
@@ -77,13 +87,16 @@ def fit_population(
         batch: the folder that `batch` wrote, its `results.nc`, what it returned, or what
             `open_batch` gives. Or a table, as a file, a DataFrame or an astropy Table, with the
             columns NAME, NAME_error and, for 3σ upper limits, NAME_limit.
-        parameter: any quantity in its table, such as "log_nh" or "ew".
+        parameter: any quantity in its table, such as "log_nh" or "ew". Or "igm_neutral", the
+            Universe's neutral fraction, from fits by `damped` or from equivalent widths.
         above: a value. The result then has the `fraction` of the population above it.
         against: a column or a quantity. The result then has the `slope` of the mean with it.
         at: the value of that one at which the rest is given; by default its mean.
         shape: "gaussian", "lognormal" or "exponential". By default the evidence chooses. For an
             equivalent width, the last two are those of the emitters, beside a share of others.
-        shared: whether all the galaxies have one value, as of the IGM's neutral fraction.
+        shared: whether all the galaxies have one value, as they do of the neutral fraction.
+        baseline: for the neutral fraction, your own equivalent widths at z = 5 to 6: a batch, a
+            table, or their `Population` or its file.
         by: a column of the catalogue or of the results, or a value for each row, to split by.
         bins: into how many equal parts numbers are split, by default two; or their edges. Text
             is split by value.
@@ -98,15 +111,24 @@ def fit_population(
         [exclude] if isinstance(exclude, str) else list(exclude),
         named_shape(shape, log),
     )
+    is_neutral, shared = parameter == NEUTRAL, shared or parameter == NEUTRAL
     _check_question(parameter, above, against, at, shared)
-    with _opened(batch, [parameter, *filter(None, [against])]) as stored, single_threaded():
-        check_name(stored, parameter)
-        about = dict(stored[parameter].attrs)
-        if not (named or shared) and is_fitted(stored, parameter) and about.get("log"):
-            named = LOGNORMAL
+    if baseline is not None and not is_neutral:
+        raise LyakitError(f"A baseline is for the neutral fraction, {NEUTRAL}.")
+    names = ["ew"] if is_neutral else [parameter, *filter(None, [against])]
+    with _opened(batch, names) as stored, single_threaded():
+        about, usual = dict[str, Any](), None
+        if is_neutral:
+            usual = usual_baseline() if baseline is None else _own_baseline(baseline)
+            members = neutral_members(stored, exclude, usual)
+        else:
+            check_name(stored, parameter)
+            about = dict(stored[parameter].attrs)
+            if not (named or shared) and is_fitted(stored, parameter) and about.get("log"):
+                named = LOGNORMAL
+            lacking = trends.lacking(stored, against)
+            members = members_of(stored, parameter, exclude, lacking, named == LOGNORMAL)
         column = None if by is None else _column(stored, by)
-        lacking = trends.lacking(stored, against)
-        members = members_of(stored, parameter, exclude, lacking, named == LOGNORMAL)
         shapes = shapes_for(members.likelihoods, parameter, named, bool(log), shared)
         trend = trends.trend_of(stored, against, members.likelihoods, members.rows)
         shapes = [replace(one, x_mean=trend.mean, x_scale=trend.scale) for one in shapes]
@@ -120,7 +142,7 @@ def fit_population(
         )
 
         source: Likelihoods | Refitter = trend.galaxies
-        if isinstance(source, Sampled):
+        if isinstance(source, Sampled) and (shows_wings(stored) or not is_neutral):
             refusal = "" if refit else "Allow them to be fitted again."
             source = Refitter(
                 stored,
@@ -133,6 +155,8 @@ def fit_population(
             )
         whole = _fitted(source, shapes, asked, has_bins=by is not None)
         galaxies = _galaxies(stored, members, asked, column, trend)
+        if is_neutral:
+            galaxies["z"] = "galaxy", redshifts_of(stored)[members.rows]
         name = by if isinstance(by, str) else "value"
         parts = [] if column is None else split_by(name, galaxies["by"].values, bins)
         by_bin = {
@@ -151,6 +175,9 @@ def fit_population(
         notes = remarks.notes_on_fit(whole.diagnostics, shapes, whole.found)
         notes += remarks.notes_on_bins(parts, members, name, parameter)
         notes += remarks.notes_on(stored, members, parameter, exclude)
+        if usual:
+            notes += remarks.notes_on_neutral(stored, members, usual)
+            warnings |= remarks.flag_neutral(stored, members)
     return Population(
         posterior=whole.posterior,
         binned=_binned([by_bin.get(part.label) for part in parts], whole.posterior),
@@ -181,6 +208,8 @@ def _check_question(
         raise LyakitError("--at is a value of the quantity of a trend: name that with --against.")
     if against == parameter:
         raise LyakitError(f"A trend of {parameter} needs another quantity to be against.")
+    if against and parameter == NEUTRAL:
+        raise LyakitError("For the neutral fraction against redshift, use --by z with --bins.")
     if above is not None and shared:
         raise LyakitError("Galaxies that share one value have no fraction above another.")
 
@@ -206,6 +235,24 @@ def _fitted(
         varied = infer(galaxies, [replace(found.shape, shared=False)], ROUGH)
         warnings |= remarks.flag_disagreement(varied.log_evidence - found.log_evidence, asked.name)
     return _Part(found, posterior, warnings, diagnostics)
+
+
+def _own_baseline(given: Any) -> Baseline:
+    """With its trend against the UV magnitude, if every galaxy has one."""
+    if isinstance(given, str | os.PathLike) and storage.kind_of(as_path(given)) == KIND:
+        given = Population.load(given)
+    if not isinstance(given, Population):
+        with _opened(given, ["ew"]) as stored:
+            against = "m_uv" if np.isfinite(magnitudes_of(stored)).all() else None
+        given = fit_population(given, "ew", against=against, progress=False)
+    if not is_equivalent_width(given.parameter) or given.against not in (None, "m_uv"):
+        raise LyakitError(
+            "A baseline is a population of ew, with no trend or with one against m_uv."
+        )
+    draws = {str(name): x.values[:DRAWS] for name, x in given.posterior.coords.items()}
+    m_uv = np.quantile(given.galaxies["against"], [0.05, 0.95]) if given.against else (0, 0)
+    source = f"your own, from {given.galaxies.sizes['galaxy']} galaxies"
+    return Baseline(Shape(**given.shape), draws, tuple(m_uv), source)
 
 
 def _opened(batch: Any, names: list[str]) -> AbstractContextManager[xr.Dataset]:
@@ -289,6 +336,7 @@ def _described(part: Bin, fit: _Part | None, galaxies: xr.Dataset) -> dict[str, 
         # JSON has no infinity.
         "edges": part.edges and [edge if np.isfinite(edge) else None for edge in part.edges],
         "median": float(np.median(values)) if is_number else None,
+        **({"rows": part.rows.tolist()} if "z" in galaxies else {}),
         "constraints": {name: row.attrs["constraint"] for name, row in rows.items()},
         "flags": list(fit.warnings) if fit else [],
         "diagnostics": fit.diagnostics if fit else {},

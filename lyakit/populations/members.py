@@ -14,6 +14,7 @@ from lyakit._support.arrays import Array, best_of_each, even_shares
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit.catalogues.batch_files import columns_by_row
 from lyakit.measuring.shared_rows import DETECTED
+from lyakit.model.parameters import SHARPNESS
 from lyakit.model.priors import EitherSign, Fixed, Prior, rebuild_prior
 from lyakit.populations.hierarchy import Covariate
 from lyakit.populations.measured import Measured, Ratios, with_ratios
@@ -172,21 +173,30 @@ def _ratios(batch: xr.Dataset, name: str) -> Array:
 
 
 def _sampled(batch: xr.Dataset, name: str, rows: Array, log: bool) -> Sampled:
-    """The quantity, and every other free parameter of the gas."""
+    """The quantity, and every other free parameter of the gas, with the sharpness."""
     gas = [
         str(n) for n, x in batch.items() if x.attrs.get("part") == "geometry" and "sample" in x.dims
     ]
+    gas += [SHARPNESS.name] * (SHARPNESS.name in batch)
     columns = {}
     for own in dict.fromkeys([name, *gas]):
         marks = _values_of(batch, own).marks
         priors = _priors(batch, own, np.isfinite(marks[:, 1]))
         free = [None if isinstance(priors[row], Fixed) else priors[row] for row in rows.tolist()]
+        if own == SHARPNESS.name != name:  # What a galaxy's other lines say is in its prior.
+            free = [prior if prior == SHARPNESS.prior else None for prior in free]
         if first := next(filter(None, free), None):
             is_scale = bool(batch[own].attrs.get("log")) or isinstance(first, EitherSign)
             is_scale &= isinstance(first, EitherSign) or first.low > first.high / FROM_NOTHING
-            samples = np.concatenate(list(_samples(batch, own, rows, marks)))
-            columns[own] = Column(samples, free, log if own == name else is_scale)
+            columns[own] = Column(
+                sampled_column(batch, own, rows), free, log if own == name else is_scale
+            )
     return Sampled(columns, Covariate(np.zeros(rows.size), np.zeros(rows.size)))
+
+
+def sampled_column(batch: xr.Dataset, name: str, rows: Array) -> Array:
+    """(rows, samples)."""
+    return np.concatenate(list(_samples(batch, name, rows, _values_of(batch, name).marks)))
 
 
 def _values_of(batch: xr.Dataset, name: str) -> _Values:
@@ -240,6 +250,8 @@ def is_fitted(batch: xr.Dataset, name: str) -> bool:
 
 def is_exact(batch: xr.Dataset, rows: Array) -> bool:
     """Whether their samples are of the true posterior, and no peak was expected anywhere."""
+    if "f_esc" not in batch:  # The geometry has no peak.
+        return "log_evidence" in batch
     on_z = batch["prior_on_z"].values[rows].tolist() if "prior_on_z" in batch else []
     return "log_evidence" in batch and not any("Logistic" in text for text in on_z)
 

@@ -11,7 +11,9 @@ import xarray as xr
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.catalogues.refitting import CannotRefit, refit
+from lyakit.inference.derived import BASELINE_EW
 from lyakit.model.priors import Prior
+from lyakit.populations.baseline import Emission, log_density_in_log
 from lyakit.populations.hierarchy import Inferred, infer
 from lyakit.populations.sampled import Column, Sampled
 from lyakit.populations.shape import Shape
@@ -108,14 +110,25 @@ class Refitter:
             raise CannotRefit(f"Many could not be fitted again. One says: {fits.failures[0]}")
         columns = {}
         for name, before in self.galaxies.columns.items():
-            samples = fits.quantity(name).samples
-            kept = before.samples[:, np.arange(samples.shape[1]) % before.samples.shape[1]]
             priors = [
                 old if one.failure or old is None else one.priors[name]
                 for old, one in zip(before.priors, fits.outcomes, strict=True)
             ]
-            columns[name] = Column(np.where(np.isnan(samples), kept, samples), priors, before.log)
-        self.galaxies, self.is_exact = replace(self.galaxies, columns=columns), True
+            columns[name] = Column(
+                _or_else(fits.quantity(name).samples, before.samples), priors, before.log
+            )
+        if emission := self.galaxies.emission:
+            strength = self.galaxies.strength
+            log_prior = [
+                x if one.failure else log_density_in_log(one.priors[strength], x)
+                for one, x in zip(fits.outcomes, fits.quantity(strength).samples, strict=True)
+            ]
+            log_ew = _or_else(np.log(fits.quantity(BASELINE_EW).samples + 1e-30), emission.log_ew)
+            emission = Emission(
+                emission.curves, log_ew, _or_else(np.array(log_prior), emission.log_prior)
+            )
+        self.galaxies = replace(self.galaxies, columns=columns, emission=emission)
+        self.is_exact = True
         self.refits += 1
 
     def _has_no_misfit(self) -> bool:
@@ -136,3 +149,9 @@ class Refitter:
     ) -> Results:
         how: Any = {"workers": self.workers, "progress": self.progress, "label": label}
         return refit(self.batch, rows, priors, SAMPLES, misfit=misfit, **how)
+
+
+def _or_else(samples: Array, before: Array) -> Array:
+    """The new `samples` of each galaxy, or those from `before` where its fit failed."""
+    kept = before[:, np.arange(samples.shape[1]) % before.shape[1]]
+    return np.where(np.isnan(samples), kept, samples)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from lyakit._support.arrays import Array
 from lyakit._support.bins import Bin
+from lyakit.populations.baseline import Baseline
 from lyakit.populations.hierarchy import Inferred, Likelihoods
 from lyakit.populations.members import (
     FAILED,
@@ -18,6 +19,8 @@ from lyakit.populations.members import (
     is_derived,
 )
 from lyakit.populations.refits import GOOD
+from lyakit.populations.reionisation import magnitudes_of, shows_wings
+from lyakit.populations.sampled import Sampled
 from lyakit.populations.shape import Shape
 from lyakit.populations.summaries import Question
 
@@ -29,11 +32,6 @@ OF_STRENGTH = "ew", "flux", "luminosity", "f_esc"
 SELECTION = (
     "Selection effects are not modelled: this describes the galaxies that you gave, and not those "
     "that your survey or its fits missed."
-)
-BUBBLES = (
-    "The IGM's model is simple. In lyakit's own, each galaxy sits at the centre of one ionised "
-    "bubble, whose radius has the same prior at any neutral fraction, and the gas beyond is "
-    "uniform. Real reionisation is patchy, and the errors leave that out."
 )
 DERIVED = (
     "{} follows from the fitted parameters, and has no stored prior to take out. So their priors "
@@ -97,7 +95,7 @@ def flag_sample(batch: xr.Dataset, members: Members, asked: Question, x: Array) 
     from_lya = (
         "z_sys_constraint" in batch and (batch["z_sys_constraint"][members.rows] != "prior").any()
     )
-    if is_derived(batch, name) or (name == "v_red" and from_lya):
+    if (name in batch and is_derived(batch, name)) or (name == "v_red" and from_lya):
         flags["prior_not_removed"] = DERIVED.format(name)
     failed = members.left_out.get(FAILED, 0)
     if "z" in batch and name in OF_STRENGTH and failed > MOST_MISSING * members.rows.size:
@@ -201,6 +199,27 @@ def notes_on(batch: xr.Dataset, members: Members, name: str, exclude: Sequence[s
             "measurement, so the spread is too small."
         )
     notes.append(SELECTION)
-    if name.startswith("igm_"):
-        notes.append(BUBBLES)
     return notes
+
+
+def notes_on_neutral(batch: xr.Dataset, members: Members, baseline: Baseline) -> list[str]:
+    """What a neutral fraction rests on."""
+    evidence = ["the damping wings"] * shows_wings(batch)
+    if isinstance(members.likelihoods, Sampled) and members.likelihoods.emission:
+        evidence.append(
+            f"the loss of Lyα emission, against equivalent widths like {baseline.source}"
+        )
+    notes = [f"It rests on {', and on '.join(evidence)}."]
+    if baseline.shape.x_scale and np.isnan(magnitudes_of(batch)[members.rows]).any():
+        notes.append(f"Galaxies with no m_uv are taken to have {baseline.shape.x_mean:.1f}.")
+    return notes
+
+
+def flag_neutral(batch: xr.Dataset, members: Members) -> dict[str, str]:
+    flags = {}
+    if shows_wings(batch) and "igm_wing" not in batch:
+        flags["uniform_igm"] = (
+            "These fits took the neutral gas to be uniform, which makes the neutral fraction far "
+            "too low. Run the batch again."
+        )
+    return flags

@@ -17,6 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from lyakit._support.arrays import Array, even_shares, groups_of, median, quantiles
 from lyakit.model.priors import EitherSign, Logistic, Prior, Tabulated
+from lyakit.populations.baseline import DOUBTS, Emission
 from lyakit.populations.hierarchy import WAVES, Covariate, Inferred, Likelihoods
 from lyakit.populations.shape import LN_10, Shape
 
@@ -98,11 +99,15 @@ class Sampled(Likelihoods):
 
     Attributes:
         against: the one of the `columns` on which a trend is, if it is on one.
+        emission: the baseline that the galaxies' lines follow. Its doubts end every point.
+        strength: the fitted parameter that is the line's equivalent width, if it is fitted.
     """
 
     columns: Mapping[str, Column]
     x: Covariate
     against: str | None = None
+    emission: Emission | None = None
+    strength: str = ""
 
     @cached_property
     def marks(self) -> Array:  # type: ignore[override]
@@ -120,6 +125,8 @@ class Sampled(Likelihoods):
     @cached_property
     def is_silent(self) -> bool:
         """Neyman's smooth test: samples of the prior itself give χ² with two degrees each."""
+        if self.emission:  # The baseline tells what the samples alone do not.
+            return False
         samples, priors, _ = self._target
         shares = np.empty(samples.shape)
         for rows in groups_of(map(id, priors)):
@@ -131,13 +138,15 @@ class Sampled(Likelihoods):
     def select(self, rows: Array) -> Self:
         columns = {name: column.select(rows) for name, column in self.columns.items()}
         columns = {name: one for name, one in columns.items() if any(one.priors)}
-        return replace(self, columns=columns, x=self.x.select(rows))
+        emission = self.emission and self.emission.select(rows)
+        return replace(self, columns=columns, x=self.x.select(rows), emission=emission)
 
     def start(self) -> Array:
         shares = []
         for axis in self._axes[1:]:
             y, span = axis.y[axis.has], axis.whole.high - axis.whole.low
             shares += [(y.mean() - axis.whole.low) / span, y.std() / span]
+        shares += [0.5] * DOUBTS * bool(self.emission)
         return np.asarray(ndtri(np.clip(shares, 0.01, 0.99)))
 
     def log_likelihood(self, shape: Shape, points: Array) -> Array:
@@ -246,6 +255,9 @@ class Sampled(Likelihoods):
             x**2,
             np.min(log_prior, axis=1, keepdims=True) - log_prior,
         ]
+        if self.emission:
+            usual, *slopes = np.moveaxis(self.emission.features(), 2, 0)
+            terms[-1:] = [terms[-1] + usual, *slopes]
         return np.stack(terms, axis=2, dtype=np.float32, casting="unsafe")
 
     @cached_property
@@ -259,7 +271,9 @@ class Sampled(Likelihoods):
 
     def _gaussians(self, shape: Shape, points: Array) -> tuple[Array, Array]:
         """The centre and the width, each (columns, T), of every population."""
-        others = points[len(shape.names) :].reshape(-1, 2, points.shape[1])
+        others = points[len(shape.names) :][: 2 * len(self._axes) - 2].reshape(
+            -1, 2, points.shape[1]
+        )
         each = [shape.parameters(points)]
         each += [
             axis.whole.parameters(own) for axis, own in zip(self._axes[1:], others, strict=True)
@@ -277,7 +291,8 @@ class Sampled(Likelihoods):
         apart, precision = centres - self._origins[:, None], widths**-2.0
         trend = precision[0] * slope * np.array([1 + 0 * slope, -apart[0], -slope / 2])
         terms = -precision / 2, precision * apart, -precision * apart**2 / 2, trend, 1 + 0 * slope
-        return np.vstack(terms).astype(np.float32), centres, widths, slope
+        doubts = points[len(points) - DOUBTS * bool(self.emission) :]
+        return np.vstack([*terms, doubts]).astype(np.float32), centres, widths, slope
 
     def _weights(self, shape: Shape, point: Array) -> Array:
         """(n, k): those of each galaxy's samples in one population, which sum to one."""
@@ -310,4 +325,6 @@ class Sampled(Likelihoods):
                 )
                 low, high = ndtr((axis.ends[:, rows, None] - centre) / widths[at])
                 logs -= axis.has[rows, None] * np.log(widths[at] * np.maximum(high - low, 1e-6))
+            if self.emission:
+                logs -= self.emission.log_total(rows, points[-DOUBTS:])
             yield logs, bias, noise

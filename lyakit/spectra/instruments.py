@@ -22,6 +22,8 @@ class Instrument:
         source: where the figures come from.
         frame: "air" or "vacuum", if its pipeline delivers only one of them.
         pixel: Å per detector pixel, if its line-spread function is published in those.
+        filled_slit: whether that is for a source that fills the slit, while most are sharper. Fits
+            and measurements then allow for each source's `sharpness`.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Instrument:
     source: str
     frame: Frame | None = None
     pixel: float | None = None
+    filled_slit: bool = False
 
     def covers(self, wavelength: Array) -> Array:
         """Which wavelengths lie in its range, with a margin, since a detector's reach depends on

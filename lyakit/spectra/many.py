@@ -1,5 +1,6 @@
 """Many spectra in one dataset, read a slice at a time."""
 
+import json
 import math
 from collections.abc import Hashable, Mapping
 from functools import cache
@@ -11,13 +12,14 @@ import xarray as xr
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.spectra import units
-from lyakit.spectra.conversion import convert
+from lyakit.spectra.conversion import Converted, convert
 from lyakit.spectra.readers import netcdf
 from lyakit.spectra.readers.columns import Columns
-from lyakit.spectra.readers.raw import check_size
+from lyakit.spectra.readers.raw import RawSpectrum, check_size
 from lyakit.spectra.readers.request import Request
 from lyakit.spectra.readers.roles import choose_roles, raw_spectrum
-from lyakit.spectra.resolution import check_line_spread, given_fwhm, stated_fwhm
+from lyakit.spectra.resolution import FILLED_SLIT, check_line_spread, given_fwhm, stated_fwhm
+from lyakit.spectra.widths import Widths
 
 PIXELS_AT_ONCE = 400_000
 SAMPLE = 32
@@ -79,6 +81,8 @@ class SpectrumSet:
                     raise LyakitError("A set of spectra must be on wavelengths, not on velocities.")
                 converted = convert(raw, None, self._reading.get("instrument"))
                 self.attrs = {"notes": [converted.frame_note], **converted.attrs}
+                if FILLED_SLIT in self._widths(raw, converted).attrs:
+                    self.attrs[FILLED_SLIT] = 1
                 self.flux_unit = converted.unit
         except (OSError, RuntimeError) as error:
             raise LyakitError(f"The netCDF file is truncated or damaged: {error}") from None
@@ -99,13 +103,17 @@ class SpectrumSet:
     def rows(self, part: slice) -> Spectra:
         raw = raw_spectrum(self._columns(part), self._roles, self._request)
         converted = convert(raw, None, self._reading.get("instrument"), check=False)
-        if check_line_spread(self._reading):
-            fwhm = given_fwhm(converted.wavelength, self._reading).fwhm
-        else:
-            fwhm = stated_fwhm(converted.wavelength, converted.flux, raw).fwhm
+        fwhm = self._widths(raw, converted).fwhm
         return Spectra(
             *np.broadcast_arrays(converted.wavelength, converted.flux, converted.error, fwhm)
         )
+
+    def _widths(self, raw: RawSpectrum, converted: Converted) -> Widths:
+        if check_line_spread(self._reading):
+            return given_fwhm(converted.wavelength, self._reading)
+        widths = stated_fwhm(converted.wavelength, converted.flux, raw)
+        # A file that lyakit wrote says whether its widths came from a preset.
+        return widths._replace(attrs=widths.attrs | stated_attributes(self._dataset))
 
     def _columns(self, part: slice) -> Columns:
         """The variables of some spectra. Each is (n, pixels), with a length of one along a
@@ -127,3 +135,8 @@ class SpectrumSet:
 
 def is_many(spectrum: Any) -> bool:
     return isinstance(spectrum, xr.Dataset) and "flux" in spectrum and spectrum["flux"].ndim > 1
+
+
+def stated_attributes(dataset: xr.Dataset) -> dict[str, Any]:
+    """Those of a set of spectra, whether it is in memory or in a file that lyakit wrote."""
+    return {**json.loads(dataset.attrs.get("lyakit_metadata", "{}")), **dataset.attrs}

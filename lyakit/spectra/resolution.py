@@ -20,6 +20,8 @@ LINE_SPREAD = ("resolution", "fwhm", "instrument", "lsf")
 """The options that each state the line-spread function."""
 RESOLUTION = Parameter("resolution", 10, 1e7)
 FWHM = Parameter("fwhm", 1e-4, 1e3, unit="Angstrom")
+FILLED_SLIT = "filled_slit"
+"""The attribute of a spectrum whose source may be sharper than its `fwhm`."""
 MOST_BEYOND = 0.1
 """With more of its pixels beyond a preset's range, a spectrum is not from that set-up alone."""
 LineSpread: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike]
@@ -75,7 +77,8 @@ def stated_fwhm(wavelength: Array, flux: Array, raw: RawSpectrum) -> Widths:
 def _of_preset(preset: Instrument, wavelength: Array) -> Widths:
     note = f"The resolution is the preset {preset.name} ({preset.source})."
     fwhm = preset.fwhm_within_range(wavelength)
-    return widths_within(fwhm, note, "preset", preset.low, preset.high)
+    widths = widths_within(fwhm, note, "preset", preset.low, preset.high)
+    return widths._replace(attrs=widths.attrs | ({FILLED_SLIT: 1} if preset.filled_slit else {}))
 
 
 def with_resolution(
@@ -99,7 +102,8 @@ def with_resolution(
             f"from {np.nanmin(wavelength):g} to {np.nanmax(wavelength):g} Å."
         )
     spectrum = spectrum.assign(fwhm=("wavelength", widths.fwhm * np.ones(wavelength.size)))
-    kept = {name: value for name, value in spectrum.attrs.items() if name != "resolution_range"}
+    outdated = "resolution_range", FILLED_SLIT
+    kept = {name: value for name, value in spectrum.attrs.items() if name not in outdated}
     spectrum.attrs = kept | widths.attrs
     return spectrum, widths.notes
 

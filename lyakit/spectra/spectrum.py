@@ -8,6 +8,7 @@ Facts that the code needs are attributes of their own, which are present only wh
 - `noise_estimated`: the errors come from the scatter of the flux.
 - `vacuum_assumed`: no frame was stated, and air would shift the wavelengths.
 - `resolution_range`: the Å that a preset or a table covers, if some pixels lie beyond them.
+- `filled_slit`: the `fwhm` is a preset's for a source that fills the slit, and may be too wide.
 - `resolution_hint`: a sentence on why the file's header gave no resolution.
 - `z_of_axis`: the redshift of the zero of a velocity axis.
 """

@@ -81,7 +81,7 @@ class MockCatalogue:
             pixels = even_pixels(setup, setup.pixel, rng.random())
             noise = default_degrader(Stage.NOISE, snr=snr)
             model = Model.assemble(geometry, setup.z, igm, [*degraders, noise])
-            values = draw_values(model, priors, 1, rng)[0] | {"z": np.array([setup.z])}
+            values = draw_values(model, priors, setup.z, 1, rng)[0]
             spectra.append(record(model, pixels, values, rng))
             guesses.append(setup.z + (1 + setup.z) * miss)
             truths.append({name: x[0] for name, x in values.items()} | {"z_sys": setup.z})

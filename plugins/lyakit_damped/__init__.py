@@ -6,27 +6,43 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import ndtr
 
 import lyakit
 from lyakit import KMS_PER_ANGSTROM, LYA, Array, Fixed, Parameter, Values
-from lyakit_damped import voigt
-from lyakit_damped.continuum import Continuum
+from lyakit_damped.absorber import transmission
+from lyakit_damped.continuum import Continuum, two_photon
 from lyakit_damped.milky_way import MilkyWay
 
+COLUMNS = lyakit.Gaussian(20.8, 1, 18, 23.5)
+"""Those that Mason et al. (2026) find in distant galaxies."""
+LOG_NH = Parameter("log_nh", 18, 23.5, description="the absorber's column, log cm⁻²")
 PARAMETERS = (
-    Parameter("log_nh", 19, 23.5, description="the absorber's column, log cm⁻²"),
+    replace(LOG_NH, prior=lyakit.Uniform(19, 23.5), of_galaxies=COLUMNS),
     Parameter("beta", -6, 6, description="slope of the UV continuum", prior=lyakit.Uniform(-4, 2)),
     Parameter("f_cov", 0, 1, description="share of the continuum that it covers", prior=Fixed(1)),
+    Parameter("f_two_photon", 0, 1, description="two-photon share at 1500 Å", prior=Fixed(0)),
     Parameter("ew_line", 0, 3000, True, "Angstrom", "the line's EW before the IGM", Fixed(0)),
     Parameter("v_line", -1500, 2000, False, "km/s", "its centre, from systemic", Fixed(250)),
     Parameter("sigma_line", 20, 1000, True, "km/s", "its standard deviation", Fixed(120)),
 )
+"""With the values that a mock has, unless it is given others."""
+
+
+def _lognormal(median: float, dex: float, low: float, high: float) -> lyakit.Prior:
+    in_log = lyakit.Gaussian(np.log10(median), dex, np.log10(low), np.log10(high))
+    return lyakit.Tabulated.of(lambda u: 10 ** in_log.quantile(u))
+
+
+OFFSETS_OF_LINES = lyakit.Gaussian(250, 200, -1500, 2000)
+"""As 318 published offsets at z = 2 to 9 have it."""
 OF_A_LINE = {
-    "ew_line": lyakit.LogUniform(0.1, 1000),
-    "v_line": lyakit.Gaussian(250, 200, -1500, 2000),
-    "sigma_line": lyakit.LogUniform(30, 600),
+    "ew_line": (lyakit.LogUniform(0.1, 1000), _lognormal(20, 0.7, 0.1, 1000)),
+    "v_line": (OFFSETS_OF_LINES, None),
+    "sigma_line": (lyakit.LogUniform(30, 600), _lognormal(130, 0.25, 30, 600)),
 }
+"""The flat prior of each, and that of real galaxies."""
+NEBULAR = lyakit.Gaussian(0, 0.15, 0, 1)
+"""The ionised gas of a young galaxy gives up to about a fifth of its light at 1500 Å."""
 PARTLY_COVERED = lyakit.Uniform(0.5, 1)
 """With less covered, any column would hide in the noise, and no spectrum would give a limit."""
 
@@ -41,7 +57,8 @@ WINDOW = lyakit.Window((1130, 1470), (1060, 2000), EMISSION, ABSORPTION)
 """It starts to the red of Lyβ, which the model lacks. A coarse spectrum needs a long continuum
 to show how much the damping wing has taken from it."""
 OFFSETS = 2 * np.sinh(0.035 * np.arange(-166, 223))
-"""From the Lyman limit to the Balmer break."""
+"""From the Lyman limit to the Balmer break. Every second one is enough for a coarse spectrum."""
+LYMAN_LIMIT, UV = 911.75, 1500.0
 LINE_REACH = 7000.0
 """km/s, beyond which no line has any flux."""
 ABSORBER = (
@@ -58,69 +75,90 @@ class Damped(lyakit.Geometry):
     """A power law behind a damped absorber, for a break or a trough that needs no emission line.
 
     The flux is C(λ) [1 - f_cov + f_cov exp(-N σ(λ))] plus a Gaussian line, where C is
-    (λ / 1215.67 Å)^beta. The line is the light that has escaped, so the absorber does not dim it.
+    (λ / 1215.67 Å)^beta with a share `f_two_photon` of the ionised gas's own continuum. The line is
+    the light that has escaped, so the absorber does not dim it.
 
     Args:
         continuum: your own C, as flux per unit wavelength on rest vacuum Å: a text file, a
             DataArray on `wavelength` or a pair of arrays. `beta` then tilts it, if it is freed.
-        line: whether to fit an emission line; by default only where one is detected.
+        line: whether a fit allows for an emission line. With "auto" it does, but mocks have none.
     """
 
     name = "damped"
     offsets = OFFSETS
     needs_line = False
+    default_for_breaks = True
+    line_parameters = tuple(OF_A_LINE)
 
     def __init__(self, continuum: Any = None, line: bool | Literal["auto"] = "auto") -> None:
         if line not in (True, False, "auto"):
             raise lyakit.LyakitError(f"line is true, false or auto, not {line!r}.")
         self.line, self.parameters, self.window = line, PARAMETERS, WINDOW
         self.continuum = os.fspath(continuum) if isinstance(continuum, os.PathLike) else continuum
-        wavelength, edges = LYA + OFFSETS, lyakit.bin_edges(OFFSETS)
-        self._log_wavelength = np.log(wavelength / LYA).astype(np.float32)
-        self._section = np.where(
-            wavelength < voigt.LYMAN_LIMIT, 1e-17, voigt.cross_section(wavelength)
-        )
-        near = np.flatnonzero(abs(OFFSETS * KMS_PER_ANGSTROM) < LINE_REACH)
-        self._near, self._near_edges = slice(near[0], near[-1] + 1), edges[near[0] : near[-1] + 2]
-        self._shape = np.ones(OFFSETS.size, np.float32)
-        if continuum is not None:
-            own = Continuum.read(continuum)
-            self._shape = own.averaged(LYA + edges).astype(np.float32)
+        self._own = None if continuum is None else Continuum.read(continuum)
+        self._tabulate(OFFSETS)
+        if own := self._own:
             spans = (np.clip(WINDOW.span_for(r), *own.wavelength[[0, -1]]) for r in (True, False))
             span, coarse_span = (tuple(ends.tolist()) for ends in spans)
             self.window = replace(WINDOW, span=span, coarse_span=coarse_span)
-            self._set_priors({"beta": Fixed(0)})
+            self._set_priors({"beta": (Fixed(0), None)})
         if line is True:
             self._set_priors(OF_A_LINE)
 
     def adapted_to(self, contents: lyakit.Contents) -> "Damped":
         adapted = copy(self)
-        if contents.has_line and self.line == "auto":
+        if self.line == "auto":
             adapted._set_priors(OF_A_LINE)
         if contents.is_resolved:  # Only then does the floor of the trough show.
-            adapted._set_priors({"f_cov": PARTLY_COVERED})
+            adapted._set_priors({"f_cov": (PARTLY_COVERED, None)})
+        else:
+            adapted._tabulate(OFFSETS[::2])
+        if self.continuum is None:
+            adapted._set_priors({"f_two_photon": (NEBULAR, None)})
         caveat = EMITTER if contents.has_line else ABSORBER
         adapted.redshift_caveat = caveat if contents.is_resolved else ""
         adapted.foreground = (MilkyWay(),) * contents.has_milky_way
         return adapted
 
     def evaluate(self, values: Values) -> Array:
-        beta, f_cov = (values[name].astype(np.float32)[:, None] for name in ("beta", "f_cov"))
-        flux = f_cov * voigt.transmission(values["log_nh"], self._section) + (1 - f_cov)
-        flux *= np.exp(beta * self._log_wavelength)
-        flux *= self._shape
+        beta, f_cov, nebular = (
+            values[name].astype(np.float32)[:, None] for name in ("beta", "f_cov", "f_two_photon")
+        )
+        flux = np.exp(beta * self._log_wavelength) * self._shape
+        if nebular.any():
+            flux += nebular * ((UV / LYA) ** beta * self._two_photon - flux)
+        flux *= f_cov * transmission(values["log_nh"], self._section) + (1 - f_cov)
         return np.asarray(flux + self.evaluate_line(values) if values["ew_line"].any() else flux)
 
     def evaluate_line(self, values: Values) -> Array:
-        ew, centre, sigma = (values[name][:, None] for name in OF_A_LINE)
-        below = ndtr(np.clip((self._near_edges * KMS_PER_ANGSTROM - centre) / sigma, -7, 7))
-        flux = np.zeros((len(ew), OFFSETS.size), np.float32)
-        flux[:, self._near] = ew * np.diff(below) / np.diff(self._near_edges)
+        ew, centre, sigma = (values[name].astype(np.float32)[:, None] for name in OF_A_LINE)
+        # This is within 0.02% of the Gaussian's integral, and ten times quicker (Page 1977).
+        t = np.clip((self._near_edges - centre) / sigma, -7, 7)
+        below = np.tanh(t * (0.7978846 + 0.0356774 * t * t))
+        flux = np.zeros((len(ew), self.offsets.size), np.float32)
+        flux[:, self._near] = (
+            np.diff(below) * ew * (KMS_PER_ANGSTROM / 2 / np.diff(self._near_edges))
+        )
         return flux
 
+    def _tabulate(self, offsets: Array) -> None:
+        self.offsets, wavelength, edges = offsets, LYA + offsets, lyakit.bin_edges(offsets)
+        self._log_wavelength = np.log(wavelength / LYA).astype(np.float32)
+        self._section = np.where(wavelength < LYMAN_LIMIT, 1e-17, lyakit.cross_section(wavelength))
+        self._two_photon = (two_photon(wavelength) / two_photon(np.array(UV))).astype(np.float32)
+        shape = self._own.averaged(LYA + edges) if self._own else np.ones(offsets.size)
+        self._shape = shape.astype(np.float32)
+        first, last = np.flatnonzero(abs(offsets * KMS_PER_ANGSTROM) < LINE_REACH)[[0, -1]]
+        self._near = slice(first, last + 1)
+        self._near_edges = (KMS_PER_ANGSTROM * edges[first : last + 2]).astype(np.float32)
+
     def _set_priors(self, priors: dict[str, Any]) -> None:
+        """By name, the flat prior and any of real galaxies."""
         self.parameters = tuple(
-            replace(p, prior=priors.get(p.name, p.prior)) for p in self.parameters
+            replace(p, prior=priors[p.name][0], of_galaxies=priors[p.name][1])
+            if p.name in priors
+            else p
+            for p in self.parameters
         )
 
 

@@ -1,4 +1,4 @@
-"""The user's own continuum, in place of a power law."""
+"""Continua other than a power law: the user's own, and that of ionised gas."""
 
 import os
 from typing import Any, NamedTuple
@@ -14,6 +14,14 @@ LEAST_REACH = 20.0
 """Å that a continuum must cover on either side of Lyα."""
 LEVEL_WITHIN = 40.0
 """Å either side of Lyα, whose mean is the unit of flux."""
+
+
+def two_photon(wavelength: Array) -> Array:
+    """Hydrogen's 2s → 1s continuum per unit wavelength, on any scale, at these rest Å. It is zero
+    at Lyα and to the blue (Nussbaumer & Schmutz 1984)."""
+    y = np.minimum(LYA / wavelength, 1)
+    w = y * (1 - y)
+    return np.asarray(y**3 * (w * (1 - (4 * w) ** 0.8) + 0.88 * w**1.53 * (4 * w) ** 0.8))
 
 
 class Continuum(NamedTuple):

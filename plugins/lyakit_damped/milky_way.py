@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 import lyakit
-from lyakit import Batch, Parameter
-from lyakit_damped.voigt import cross_section, transmission
+from lyakit import Batch, Parameter, cross_section
+from lyakit_damped.absorber import transmission
 
 COLUMN = Parameter(
     "mw_log_nh",

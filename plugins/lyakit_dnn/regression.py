@@ -79,7 +79,7 @@ class Dnn(lyakit.NetworkFitter):
             if len(values["z"]) == 1:
                 samples.notes[row].append(f"{self.name} gives one answer: only z_sys has an error.")
             defaults, unheeded = {p.name: p.default_prior for p in model.parameters}, []
-            for name, prior in wanted.items():
+            for name, prior in ((n, wanted[n]) for n in values):
                 samples.values[name][row] = held = np.clip(values[name], prior.low, prior.high)
                 is_plain = prior == defaults.get(name) or isinstance(prior, BOUNDS)
                 unheeded += [name] if np.mean(held != values[name]) > 0.16 or not is_plain else []

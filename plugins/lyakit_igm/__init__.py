@@ -10,7 +10,7 @@ import xarray as xr
 
 import lyakit
 from lyakit import Array, Batch, Parameter, Values
-from lyakit_igm import damping, forest
+from lyakit_igm import damping, forest, patchy
 from lyakit_igm.curves import Curves
 
 OPAQUE_DEPTH = 30.0
@@ -28,14 +28,15 @@ CORE = Parameter(
     100,
     log=True,
     description="extra IGM depth at line centre",
-    prior=lyakit.LogUniform(0.3, 10),
+    prior=lyakit.LogUniform(0.03, 3),
 )
 INFALL = Parameter(
-    "igm_infall", 0, 500, unit="km/s", description="red edge of the IGM's absorption"
+    "igm_infall", -400, 600, unit="km/s", description="red edge of the IGM's absorption"
 )
-FASTEST_INFALL = (3.0, 6.0), (100.0, 300.0)
-"""Redshifts, and km/s. Absorption reaches redward to about a halo's circular velocity when the IGM
-is dense (Park et al. 2021), but hardly at all by z = 3 (Gurung-López et al. 2021, §3)."""
+INFALL_AT, INFALL_MEAN, INFALL_SCATTER = (3.5, 6.0), (80.0, 160.0), (150.0, 90.0)
+"""Redshifts, and the km/s of its prior at each. At the first, these and the prior on the core give
+the mean transmission of Laursen's IGMtransfer. At the second, absorption reaches redward to about a
+halo's circular velocity (Park et al. 2021)."""
 CLUMPS = tuple(
     Parameter(
         f"igm_clump_{n}",
@@ -45,18 +46,6 @@ CLUMPS = tuple(
         prior=lyakit.Gaussian(0, forest.CLUMP_SCATTER, -5, 5),
     )
     for n, centre in enumerate(forest.CLUMP_CENTRES, 1)
-)
-REIONISATION = (
-    Parameter("igm_neutral", 0, 1, description="neutral fraction beyond the ionised bubble"),
-    Parameter(
-        "igm_bubble",
-        0.01,
-        100,
-        log=True,
-        unit="Mpc",
-        description="the bubble's proper radius",
-        prior=lyakit.LogUniform(0.1, 3),
-    ),
 )
 
 
@@ -85,8 +74,11 @@ class Igm(lyakit.Degrader):
     def at_redshift(self, z: float) -> "Igm":
         adapted = copy(self)
         if not self._curves:
-            neutral = REIONISATION if z > damping.REIONISED_BY else ()
-            infall = replace(INFALL, prior=lyakit.Uniform(0, float(np.interp(z, *FASTEST_INFALL))))
+            neutral = patchy.PARAMETERS if z > damping.REIONISED_BY else ()
+            mean, scatter = (
+                float(np.interp(z, INFALL_AT, x)) for x in (INFALL_MEAN, INFALL_SCATTER)
+            )
+            infall = replace(INFALL, prior=lyakit.Gaussian(mean, scatter, INFALL.low, INFALL.high))
             adapted.parameters = (STRENGTH, CORE, infall, *CLUMPS, *neutral)
         return adapted
 
@@ -96,6 +88,17 @@ class Igm(lyakit.Degrader):
             # A random sightline has clumps of its own.
             return drawn | {p.name: np.zeros(n) for p in CLUMPS}
         return {**super().mock_values(n, rng), STRENGTH.name: np.ones(n)}
+
+    def completed(self, given: Values, rng: np.random.Generator) -> Values:
+        values = dict(super().completed(given, rng))
+        if "igm_wing" not in {p.name for p in self.parameters}:
+            return values
+        # A bubble that is given lies in uniform gas. Any other is drawn from the neutral fraction.
+        if "igm_bubble" in given:
+            return {**values, "igm_wing": values["igm_neutral"], **given}
+        for p in (p for p in patchy.PARAMETERS[1:] if p.name not in given):
+            values[p.name] = p.default_prior.given(values).quantile(rng.random(len(values["z"])))
+        return values
 
     def forest_transmission(self, z: Array) -> Array:
         return np.asarray(np.exp(-np.minimum(forest.mean_depth(z), OPAQUE_DEPTH)))
@@ -119,11 +122,11 @@ class Igm(lyakit.Degrader):
             else:
                 depth = forest.smooth_depth(z, edges, strength, core, infall)
             depth *= forest.clumps(edges, np.hstack([values[p.name] for p in CLUMPS]))
-            if "igm_neutral" in values:
+            if "igm_wing" in values:
                 redshifts = np.repeat(z, len(depth) // np.size(z))
                 velocity = (edges[1:] + edges[:-1]) / 2
                 wing = damping.wing_by_radius(redshifts, velocity, values["igm_bubble"][:, 0])
-                depth += values["igm_neutral"] * wing
+                depth += values["igm_wing"] * wing
             return replace(batch, flux=batch.flux * np.exp(-np.minimum(depth, OPAQUE_DEPTH)))
 
         return absorb

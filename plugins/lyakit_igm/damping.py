@@ -1,37 +1,40 @@
-"""The damping wing of a partly neutral IGM (Miralda-Escudé 1998), for Planck 2018's cosmology."""
+"""The damping wing of neutral gas beyond a bubble (Miralda-Escudé 1998), in Planck 2018's
+cosmology."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
+import scipy
 
 import lyakit
-from lyakit import Array
+from lyakit import LYA, SPEED_OF_LIGHT, Array
 
 REIONISED_BY = 6.0
 """Only a galaxy above this redshift has a damping wing."""
 NEUTRAL_DOWN_TO = 5.3
 """The neutral gas reaches from the bubble's wall down to this redshift."""
 HUBBLE_AT_7 = 856.0
-"""km/s per proper Mpc at z = 7. It grows as (1 + z)**1.5, as does the depth below."""
-GUNN_PETERSON_AT_7 = 4.71e5
-LINE_WIDTH = 2.02e-8
-"""The decay rate over 4π times the line's frequency."""
+"""km/s per proper Mpc at z = 7. It grows as (1 + z)**1.5, as does the column below."""
+COLUMN_AT_7 = 1.051e23
+"""Atoms per cm² in a Hubble length, c / H, at the mean density."""
 RADII = np.geomspace(0.01, 100, 193)
 REDSHIFT_STEP = 0.02
 """The wing is tabulated at redshifts this far apart. Its depth changes by 0.4% between them."""
+LOG_STRETCH = 2e-5 * np.sinh(np.linspace(-3, 12.5, 4000))
+"""ln(λ / λ₀) in the gas's frame, from the core's blue side to beyond any wing."""
 
 
 def wing_depth(z: float, velocity: Array, radius: Array) -> Array:
-    """Optical depth of neutral gas beyond a bubble of this proper radius (Mpc) around a source."""
-    growth = ((1 + z) / 8) ** 1.5
-    stretch = 1 + velocity / lyakit.SPEED_OF_LIGHT
-    far = (1 + NEUTRAL_DOWN_TO) / (1 + z)
-    near = np.maximum(1 - HUBBLE_AT_7 * growth * radius / lyakit.SPEED_OF_LIGHT, far)
-    # Light that resonates in the neutral gas is simply lost.
-    near_end = np.minimum(near / stretch, 1 - 1e-7)
-    far_end = np.minimum(far / stretch, 1 - 1e-5)
-    span = _integral(near_end) - _integral(far_end)
-    return np.asarray(GUNN_PETERSON_AT_7 * growth * LINE_WIDTH / np.pi * stretch**1.5 * span)
+    """Optical depth of wholly neutral gas beyond a bubble of this proper radius (Mpc), at these
+    km/s to the red of its source."""
+    growth, stretch = ((1 + z) / 8) ** 1.5, 1 + velocity / SPEED_OF_LIGHT
+    far = np.log((1 + z) / (1 + NEUTRAL_DOWN_TO))
+    # Light is stretched by so much in ln λ on its way to the wall.
+    near = np.minimum(2 / 3 * np.log1p(1.5 * HUBBLE_AT_7 * growth * radius / SPEED_OF_LIGHT), far)
+    at_wall, at_end = (
+        np.exp(np.interp(np.log(stretch) + x, LOG_STRETCH, _log_beyond())) for x in (near, far)
+    )
+    return np.asarray(COLUMN_AT_7 * growth * stretch**1.5 * (at_wall - at_end))
 
 
 def wing_by_radius(z: Array, velocity: Array, radius: Array) -> Array:
@@ -55,8 +58,9 @@ def _table(z: float, velocity: bytes) -> Array:
     return np.minimum(depth, 1e4).astype(np.float32)
 
 
-def _integral(x: Array) -> Array:
-    """The integral of x**4.5 / (1 - x)**2."""
-    root = np.sqrt(x)
-    series = root * (9 + x * (3 + x * (9 / 5 + x * (9 / 7 + x / (1 - x)))))
-    return np.asarray(series - 4.5 * np.log((1 + root) / (1 - root)))
+@cache
+def _log_beyond() -> Array:
+    """The log of ∫ σ(λ) (λ / λ₀)**-1.5 d ln λ, from each of LOG_STRETCH to the red."""
+    section = lyakit.cross_section(LYA * np.exp(LOG_STRETCH)) * np.exp(-1.5 * LOG_STRETCH)
+    total = scipy.integrate.cumulative_trapezoid(section[::-1], -LOG_STRETCH[::-1], initial=0)
+    return np.asarray(np.log(total[::-1] + 1e-40))

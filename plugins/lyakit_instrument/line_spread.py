@@ -1,8 +1,9 @@
 """Convolution with the line-spread function, as one matrix between two sets of bins."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 from scipy.special import ndtr
 
 import lyakit
-from lyakit import Array, BandedMatrix, Batch
+from lyakit import SHARPNESS, Array, BandedMatrix, Batch, Values
 
 FAR = 1e4
 """Beyond its last bins, a profile is taken to go on flat to so many rest Å."""
@@ -20,6 +21,9 @@ WIDTH_STEP = 0.004
 that the spectra of a catalogue share their matrices."""
 NARROW = 200.0
 """A profile that spans at most so many rest Å has the resolution at the line throughout."""
+SHARPNESS_STEP = np.log(2) / 4
+"""A profile is blurred at two values of the sharpness, this far apart in its logarithm, and
+interpolated between them. That is good to 0.5% of a line's peak."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,13 @@ class Kernel:
     """A line-spread function in rest Å, by its second integral, and how far it reaches.
 
     `widening` is empty, or holds rest Å from line centre and the factor on its width at each.
+    The whole is made `sharper` by that factor.
     """
 
     second_integral: Callable[[Array], Array]
     reach: float
     widening: bytes = b""
+    sharper: float = 1.0
 
 
 class LineSpread(lyakit.Degrader):
@@ -45,7 +51,17 @@ class LineSpread(lyakit.Degrader):
     default_of_stage = True
     vectorised = True
 
+    def for_compact_source(self) -> "LineSpread":
+        adapted = copy(self)
+        adapted.parameters = (*self.parameters, SHARPNESS)
+        return adapted
+
+    def mock_values(self, n: int, rng: np.random.Generator) -> Values:
+        return {**super().mock_values(n, rng), SHARPNESS.name: np.ones(n)}
+
     def prepare(self, spectrum: xr.Dataset) -> Callable[[Batch], Batch]:
+        # Of a galaxy's spectra, only some may have a preset.
+        is_compact = SHARPNESS in self.parameters and "filled_slit" in spectrum.attrs
         stretch, columns = 1 + np.atleast_1d(spectrum.attrs["z"]), spectrum.variables
         lower, widths = np.atleast_2d(columns["lower_edge"].data, columns["fwhm"].data)
         at_line = abs(lower - lyakit.LYA * stretch[:, None]).argmin(axis=1)
@@ -66,13 +82,15 @@ class LineSpread(lyakit.Degrader):
                     offsets = (lower + upper) / 2 / stretch[:, None] - lyakit.LYA
                     factors = widths / (fwhm * stretch)[:, None]
                     adapted = list(map(_widening, kernels, offsets, factors))
-                chosen[is_wide] = _blurring(adapted, fwhm.min())
+                chosen[is_wide] = _blurring(adapted, fwhm.min(), is_compact)
             return chosen[is_wide](batch)
 
         return blur
 
 
-def _blurring(kernels: list[Kernel], narrowest: float) -> Callable[[Batch], Batch]:
+def _blurring(
+    kernels: list[Kernel], narrowest: float, is_compact: bool
+) -> Callable[[Batch], Batch]:
     """The step that blurs each spectrum by its kernel. `narrowest` is a FWHM in rest Å."""
     # All share the new bins. Their bounds are rounded, so that few matrices are ever needed.
     finest = 2 ** (np.floor(2 * np.log2(narrowest)) / 2) / 12
@@ -88,11 +106,28 @@ def _blurring(kernels: list[Kernel], narrowest: float) -> Callable[[Batch], Batc
         blurred = np.empty((*flux.shape[:2], edges.size - 1), flux.dtype)
         for kernel, rows in groups.items():
             profiles = (flux[rows] if len(groups) > 1 else flux).reshape(-1, flux.shape[2])
-            parts = _blurring_matrix(old, finest, reach, kernel).applied_to(profiles)
+            matrix_of = partial(_blurring_matrix, old, finest, reach)
+            if is_compact:
+                sharpness = batch.values[SHARPNESS.name].reshape(len(kernels), -1)[rows].ravel()
+                parts = np.zeros((len(profiles), edges.size - 1), flux.dtype)
+                for sharper, some, weights in _nodes_around(sharpness):
+                    matrix = matrix_of(replace(kernel, sharper=sharper))
+                    parts[some] += weights * matrix.applied_to(profiles[some])
+            else:
+                parts = matrix_of(kernel).applied_to(profiles)
             blurred[rows] = parts.reshape(len(rows), -1, edges.size - 1)
         return replace(batch, flux=blurred.reshape(-1, edges.size - 1), edges=edges)
 
     return blur
+
+
+def _nodes_around(sharpness: Array) -> Iterator[tuple[float, Array, Array]]:
+    """Each tabulated sharpness that is needed, with the models that it counts for and how much."""
+    position = np.log(sharpness) / SHARPNESS_STEP
+    for node in range(int(np.floor(position.min())), int(np.ceil(position.max())) + 1):
+        weights = (1 - abs(position - node)).astype(np.float32)
+        if (some := np.flatnonzero(weights > 0)).size:
+            yield float(np.exp(node * SHARPNESS_STEP)), some, weights[some, None]
 
 
 def _widening(kernel: Kernel, offsets: Array, factors: Array) -> Kernel:
@@ -152,15 +187,16 @@ def _blurring_matrix(packed: bytes, step: float, reach: float, kernel: Kernel) -
     edges, new = np.frombuffer(packed), _blurred_edges(packed, step, reach)
     old = np.concatenate([[-FAR], edges[1:-1], [FAR]])
     # Each old bin reaches only a run of the new ones.
-    first = np.maximum(np.searchsorted(new, old[:-1] - kernel.reach) - 1, 0)
-    counts = np.minimum(np.searchsorted(new, old[1:] + kernel.reach), new.size - 1) - first
+    own_reach = kernel.reach / kernel.sharper
+    first = np.maximum(np.searchsorted(new, old[:-1] - own_reach) - 1, 0)
+    counts = np.minimum(np.searchsorted(new, old[1:] + own_reach), new.size - 1) - first
     rows = np.repeat(np.arange(first.size), counts)
     columns = np.arange(rows.size) + np.repeat(first + counts - np.cumsum(counts), counts)
     low, high = new[columns], new[columns + 1]
     # The width is that where the light arrives, so that a flat continuum stays flat.
-    scale: Array | float = 1.0
+    scale: Array | float = 1 / kernel.sharper
     if kernel.widening:
-        scale = np.interp((low + high) / 2, *np.frombuffer(kernel.widening).reshape(2, -1))
+        scale *= np.interp((low + high) / 2, *np.frombuffer(kernel.widening).reshape(2, -1))
     start, stop = (
         kernel.second_integral((high - end) / scale) - kernel.second_integral((low - end) / scale)
         for end in (old[rows], old[rows + 1])

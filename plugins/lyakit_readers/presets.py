@@ -146,7 +146,7 @@ PRESETS = [
     ),
     *_xshooter(),
     *(
-        _by_power(f"nirspec-{name}", points, _FILLED_SLIT, frame="vacuum")
+        _by_power(f"nirspec-{name}", points, _FILLED_SLIT, frame="vacuum", filled_slit=True)
         for name, points in _NIRSPEC.items()
     ),
     *(

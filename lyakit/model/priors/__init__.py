@@ -1,7 +1,7 @@
 """One-dimensional priors. Each is a map from the unit interval, and has a density."""
 
 from lyakit.model.priors.analytic import EitherSign, Fixed, Gaussian, Logistic, LogUniform, Uniform
-from lyakit.model.priors.base import Prior, Tabulated
+from lyakit.model.priors.base import Prior, Tabulated, values_at
 from lyakit.model.priors.stored import KINDS, describe_prior, rebuild_prior
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "Uniform",
     "describe_prior",
     "rebuild_prior",
+    "values_at",
 ]

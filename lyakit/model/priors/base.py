@@ -1,6 +1,7 @@
 """What every prior can do, and the table of quantiles that stands in for a missing formula."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from lyakit._support.arrays import Array
+from lyakit._support.arrays import Array, Values
 from lyakit._support.config import fingerprint
 from lyakit._support.errors import LyakitError
 
@@ -46,6 +47,11 @@ class Prior(ABC):
     def _tabulated(self) -> "Tabulated":
         return Tabulated.of(self.quantile)
 
+    def given(self, values: Values) -> "Prior":
+        """For a prior that depends on `z` or on earlier parameters: that of each of n models which
+        have these `values`, so that its methods take and give arrays of shape (n,)."""
+        return self
+
     def explore(self, u: Array) -> tuple[Array, Array | float]:
         """Values for uniform `u` that a search should visit, and log weights that undo any bias."""
         return self.quantile(u), 0.0
@@ -61,6 +67,14 @@ class Prior(ABC):
             raise LyakitError(
                 f"A prior's lower bound must be below its upper: {self.low:g} and {self.high:g}."
             )
+
+
+def values_at(priors: Mapping[str, Prior], shares: Values, known: Values) -> dict[str, Array]:
+    """The `known` values, and each other parameter's at these quantiles, (n,), of its prior."""
+    values = dict(known)
+    for name, prior in priors.items():
+        values[name] = prior.given(values).quantile(shares[name])
+    return values
 
 
 @dataclass(frozen=True, repr=False)

@@ -89,7 +89,7 @@ class Spectrograph:
             model = replace(model, degraders=tuple(d for d in model.degraders if d.name != lsf))
         count = len(values["luminosity"])
         z = emitters.z + setup.pixel / LYA * rng.uniform(-0.5, 0.5, count)
-        drawn = draw_values(model, {}, count, rng)[0]
+        drawn = draw_values(model, {}, emitters.z, count, rng)[0]
         spectra = record(model, pixels, {**values, **drawn, "z": z}, rng)
         found = find_lines(spectra, np.full(count, emitters.z), MOCK, identify=False)
         return Observed(found.windows, z, item_seed(self.seed, number))

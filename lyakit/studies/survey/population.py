@@ -137,7 +137,8 @@ def _with_gas(
         second["share"] = rng.uniform(0, 0.5, log_ratio.size)
         columns |= {SECOND + name: column for name, column in second.items()}
     if emitters.igm:
-        columns |= sightlines_of(emitters.igm, given["density"], given["velocity_gradient"], rng)
+        around = given["density"], given["velocity_gradient"]
+        columns |= sightlines_of(emitters.igm, plan.z, *around, rng)
     for p in emitters.geometry.parameters:
         p.check(given.get(p.name, []))
     return {**columns, **given}

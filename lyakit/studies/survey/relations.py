@@ -10,6 +10,7 @@ from lyakit._support.config import Config
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit.interfaces.degrader import Degrader
 from lyakit.interfaces.geometry import Geometry
+from lyakit.model.priors import values_at
 from lyakit.studies.survey.cosmos import COSMOLOGY
 
 DENSITY_POWER = 1.6
@@ -18,6 +19,9 @@ DENSITY_POWER = 1.6
 SLOWEST_FLOW = 0.2
 """The least velocity gradient, as a share of the Hubble flow's. Thermal motion keeps the depth
 finite where the flow turns around."""
+FASTEST_INFALL = (3.0, 6.0), (100.0, 300.0)
+"""Redshifts, and km/s. Absorption reaches redward to about a halo's circular velocity when the IGM
+is dense (Park et al. 2021), but hardly at all by z = 3 (Gurung-López et al. 2021, §3)."""
 
 
 class Schechter(Config):
@@ -85,14 +89,14 @@ def gas_of(
 
 
 def sightlines_of(
-    igm: Degrader, density: Array, gradient: Array, rng: np.random.Generator
+    igm: Degrader, z: float, density: Array, gradient: Array, rng: np.random.Generator
 ) -> dict[str, Array]:
     """The IGM's parameters: deeper and redder absorption where gas is dense and converging."""
     n = density.size
     priors = {p.name: p.default_prior for p in igm.parameters}
-    values = {name: prior.quantile(rng.random(n)) for name, prior in priors.items()}
+    values = values_at(priors, {name: rng.random(n) for name in priors}, {"z": np.full(n, z)})
     depth = density**DENSITY_POWER / np.maximum(1 + gradient, SLOWEST_FLOW)
     values["igm_strength"] = np.ones(n)
     values["igm_core"] = np.clip(depth, 0.01, 100)
-    values["igm_infall"] = priors["igm_infall"].quantile(density / (1 + density))
-    return values
+    values["igm_infall"] = np.interp(z, *FASTEST_INFALL) * density / (1 + density)
+    return {name: values[name] for name in priors}
