@@ -66,11 +66,9 @@ class Mcmc(lyakit.PosteriorFitter):
         pool, wanted = Pool(target, rng), self.effective_samples
         mixture, wide = self._search(target, posterior, seed, pool, rng)
         stored = max(int(STORED_PER_EFFECTIVE * wanted), FEWEST_STORED)
-        # With more parameters, weights say less of the tails that no draw has reached.
-        margin = max(target.dimensions, 6) / 5
-        mixture = pool.adapt(mixture, wide, margin * wanted, int(MOST_DRAWS_PER_EFFECTIVE * wanted))
+        mixture = pool.adapt(mixture, wide, wanted, int(MOST_DRAWS_PER_EFFECTIVE * wanted))
         weighted = pool.posterior()
-        samples, effective = weighted.resampled(stored, rng), weighted.effective / margin
+        samples, effective = weighted.resampled(stored, rng), weighted.effective / pool.margin
         steps, warnings = 0, {}
         if effective < wanted:
             walkers = np.resize(samples, (self.walkers, target.dimensions))

@@ -18,8 +18,9 @@ WARM = 0.3
 """The inverse temperature, relative to the posterior's, of the wider mixture that is kept."""
 
 
-def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, Array]:
-    """A mixture fitted to the posterior, a warmer one that covers its tails, and hot particles.
+def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, Array, int]:
+    """A mixture fitted to the posterior, a warmer one that covers its tails, hot particles, and
+    the number of stages that it took.
 
     Resampling at each temperature gives every mode its share of the particles.
     """
@@ -46,7 +47,7 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
     warm = max(stage for stage in stages if stage <= WARM * beta)
     passed = list(stages.values())
     hot = np.concatenate(passed[min(1, len(passed) - 1) : len(passed) // 2 + 2])
-    return Mixture.fit(points, rng), Mixture.fit(stages[warm], rng), hot
+    return Mixture.fit(points, rng), Mixture.fit(stages[warm], rng), hot, len(stages) - 1
 
 
 def _next_beta(log_likelihood: Array, beta: float, particles: int) -> float:

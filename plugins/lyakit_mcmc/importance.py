@@ -59,6 +59,7 @@ class Pool:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self._target, self._rng = target, rng
+        self._informed = target.dimensions
         self._rounds: list[int] = []
         self._counts: Counter[Mixture] = Counter()
         self._densities: dict[Mixture, Array] = {}
@@ -114,10 +115,16 @@ class Pool:
             shares |= dict.fromkeys([wide, mixture.loosened()], DEFENSIVE_SHARE)
             self.draw({each: round(share * size) for each, share in shares.items()})
             if number >= FEWEST_ROUNDS and (
-                len(self.points) >= most_draws or self.posterior().effective >= wanted
+                len(self.points) >= most_draws or self.posterior().effective >= self.margin * wanted
             ):
                 break
         return mixture.blended(wide, DEFENSIVE_SHARE)
+
+    @property
+    def margin(self) -> float:
+        """Weights overstate their worth by this, since they say little of the tails that no draw
+        has reached, and the more so the more parameters the data inform."""
+        return max(self._informed, 6) / 5
 
     def posterior(self) -> Weighted:
         """The latest rounds, as many as are worth most together."""
@@ -153,4 +160,6 @@ class Pool:
     def _fitted(self, log_weights: Array) -> Mixture:
         matter = np.argsort(log_weights)[-POINTS_PER_PARAMETER * max(self._target.dimensions, 6) :]
         weights = np.exp(np.minimum(log_weights[matter] - log_weights[matter[-HEAVIEST]], 0))
-        return Mixture.fit(self.points[matter], self._rng, weights, MOST_COMPONENTS)
+        points = self.points[matter]
+        mixture, self._informed = Mixture.fit_informed(points, self._rng, weights, MOST_COMPONENTS)
+        return mixture

@@ -12,9 +12,12 @@ import numpy as np
 
 from lyakit import Array
 
-DEGREES_OF_FREEDOM = 8
+DEGREES_OF_FREEDOM = 12
 """Tails heavier than the target's keep an independence sampler from sticking."""
 ITERATIONS = 8
+IDLE_VARIANCES, IDLE_MEAN = (0.7, 1.4), 0.35
+"""The data say next to nothing along an axis whose variance, given the others, exceeds the first,
+and whose mean square is under the second; and whose mean is so near to zero."""
 LOOSENING, TIGHT = 32.0, 0.01
 """A loose mixture has so many times more variance, along axes that had well over this much."""
 POINTS_AT_ONCE = 1000
@@ -59,6 +62,28 @@ class Mixture:
             shares = cls._from_members(monomials, shares * weights)._evaluate(monomials)[1]
         mixture = cls._from_members(monomials, shares * weights)
         return replace(mixture, means=mixture.means + points[0])
+
+    @classmethod
+    def fit_informed(
+        cls, points: Array, rng: np.random.Generator, weights: Array, most: int
+    ) -> tuple["Mixture", int]:
+        """As `fit`, along the axes that the data inform, and how many those are. Along the others
+        it is the prior, since fitting those would only add noise."""
+        dimensions, mean = points.shape[1], np.average(points, 0, weights)
+        covariance = np.atleast_2d(np.cov(points.T, aweights=weights)) + 1e-12 * np.eye(dimensions)
+        given_others = 1 / np.linalg.inv(covariance).diagonal()
+        least, most_square = IDLE_VARIANCES
+        is_idle = (given_others > least) & (covariance.diagonal() + mean**2 < most_square)
+        is_idle &= abs(mean) < IDLE_MEAN
+        is_idle[given_others.argmin()] = False
+        informed = np.flatnonzero(~is_idle)
+        part = cls.fit(points[:, informed], rng, weights, most)
+        count, block = len(part.weights), (slice(None), informed[:, None], informed)
+        means = np.tile(mean, (count, 1))
+        means[:, informed] = part.means
+        factors, whitening = np.tile(np.eye(dimensions), (2, count, 1, 1))
+        factors[block], whitening[block] = part.factors, part.whitening
+        return cls(part.weights, means, factors, whitening), informed.size
 
     @classmethod
     def _from_members(cls, monomials: Array, members: Array) -> "Mixture":

@@ -16,6 +16,8 @@ from lyakit_mcmc.target import Target
 POPULATION = 512
 PRIOR_DRAWS, GUIDED_DRAWS, GUIDED_CLIMBERS = 768, 512, 16
 HINTED_CLIMBERS = 48
+FEW_STAGES = 5
+"""Data that anneal so quickly say too little to hide a narrow peak."""
 GUESS_ERROR, HINT_ERROR = 0.02, 0.2
 """How far another fitter's samples are scattered, in standard deviations of the prior: if they are
 of this model, and if of another."""
@@ -49,7 +51,9 @@ def annealed_start(
 
     Annealing can settle on one peak of a double line, since few draws from the prior match both.
     """
-    cold, warm, hot = anneal(target, rng)
+    cold, warm, hot, stages = anneal(target, rng)
+    if stages <= FEW_STAGES and not hints:
+        return Start(cold.blended(warm, 0.25), warm)
     climbers = rng.choice(hot, THOROUGH_CLIMB[0], replace=False)
     if hints:
         near = _around(target, hints, HINT_ERROR, rng)
