@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from astropy import constants, units
 from astropy.cosmology import Planck18
+from scipy.integrate import cumulative_trapezoid
 
 import lyakit
 from benchmarks.common import Report, reference
@@ -36,7 +37,7 @@ def exact_depth(snapshot, z, velocity, rows=slice(None), scale=1.0):
     box = snapshots().isel(snapshot=snapshot)
     neutral, cell = box["neutral"].values[rows], scale * float(box["distance"][1])
     along = np.linspace(z, 5.3, 2000)
-    distance = (Planck18.comoving_distance(z) - Planck18.comoving_distance(along)).to_value("Mpc")
+    distance = cumulative_trapezoid(SPEED_OF_LIGHT / Planck18.H(along).value, -along, initial=0)
     step = cell / 6
     middles = np.arange(step / 2, distance[-1], step)
     at = np.interp(middles, distance, along)

@@ -133,7 +133,10 @@ def stack(
         ),
     ] = None,
     resamples: Annotated[int, Option(help="Of the bootstrap.")] = 200,
-    half_range: Annotated[float, Option(metavar="Å", help="Either side of Lyα, at rest.")] = 60.0,
+    half_range: Annotated[
+        float | None,
+        Option(metavar="Å", help="Either side of Lyα, at rest.  [default: 60; 540 for prisms]"),
+    ] = None,
     at_median_z: Annotated[
         bool, Option("--at-median-z", help="Not in the rest frame, so a fit allows for the IGM.")
     ] = False,

@@ -17,6 +17,9 @@ from lyakit.finding.whole import masked_lines
 from lyakit.finding.windows import SEARCH, Galaxies, LineWindows
 from lyakit.interfaces.window import Window
 
+PAST_BREAK = 140_000.0
+"""km/s. A coarse spectrum's continuum is measured so far from its line, at rest 1780 Å."""
+
 
 @dataclass
 class FoundGalaxies:
@@ -43,10 +46,13 @@ def around_lines(
     if window:
         reach = max(abs(end - LYA) for end in window.span) * KMS_PER_ANGSTROM
         options |= {"half_window": reach, "surroundings": reach + SEARCH}
+    if any(member.is_coarse for member in members):
+        options["surroundings"] = max(options.get("surroundings", 0), PAST_BREAK)
     if len(members) == 1:  # Thousands of single spectra are searched at once.
         lines = find_lines(members[0].spectra, z, members[0].origin, **options)
         found = FoundGalaxies([[windows] for windows in lines.windows], lines.failures)
-        show_more = lines.show_more
+        # Nothing was asked of the rest of a spectrum that shows no line.
+        show_more = lines.show_more.union(*(x.index[x.is_forced].tolist() for x in lines.windows))
     else:
         found = one_by_one(members, lambda own, row: find_joint_line(own, z[row], **options))
         show_more = set(range(len(z)))

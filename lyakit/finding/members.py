@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit.finding.windows import Galaxies, LineWindows
+from lyakit.interfaces.window import UNRESOLVED
 from lyakit.remarks import remark
 from lyakit.spectra.many import Spectra
 from lyakit.spectra.masking import Ranges, checked_ranges
@@ -45,6 +47,13 @@ class Member(NamedTuple):
 
     def select(self, rows: Any) -> "Member":
         return self._replace(spectra=Spectra(*(array[rows] for array in self.spectra)))
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether the resolution is anywhere so poor that a line's shape is lost."""
+        return bool(
+            (SPEED_OF_LIGHT * self.spectra.fwhm > UNRESOLVED * self.spectra.wavelength).any()
+        )
 
     @property
     def name(self) -> str:

@@ -74,7 +74,10 @@ def misfit_of_continuum(line: LineWindows, fwhm: float, share: float) -> tuple[A
     height = np.maximum(level, np.median(level[line.good]))
     size, length = _envelope(level, height, step, fwhm, share)
     passed = np.maximum(forest_transmission(line.wavelength / LYA - 1), DARKEST_FOREST)
-    forest = FOREST_SCATTER * np.sqrt((1 - passed) / passed * MISFIT_LENGTH / length) * level
+    # An absorber on a trough's blue wing darkens the data there, which must not pass for precision.
+    mirrored = passed * np.interp(-line.velocity[0], line.velocity[0], level[0])
+    forest = np.sqrt((1 - passed) / passed * MISFIT_LENGTH / length) * np.maximum(level, mirrored)
+    forest *= FOREST_SCATTER
     return np.hypot(size, forest * (line.velocity < 0) * (line.z[0] >= IGM_FROM_Z)), length
 
 

@@ -1,10 +1,10 @@
 """The rows of a fit's table: the parameters, and what follows from them."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from lyakit._support.arrays import Array, Values
 from lyakit.finding.windows import LineWindows
@@ -16,7 +16,7 @@ from lyakit.results.constraints import inherited
 from lyakit.results.quantity import Quantity
 
 BASELINE_EW = "ew_reionised"
-"""The row that has the line as it would be seen once reionisation is over."""
+"""The row that has the line as it would be seen if reionisation were over."""
 
 
 def labels_of(model: Model, free: Collection[str]) -> dict[str, dict[str, Any]]:
@@ -53,9 +53,11 @@ def derived(
         about = {"units": "Angstrom", "long_name": "rest-frame equivalent width", "nuisance": 0}
         found["ew"] = emitted * share, about
         if igm and len((later := igm.at_redshift(BASELINE_Z)).parameters) < len(igm.parameters):
-            share = transmitted(geometry, later, xr.Dataset(attrs={"z": BASELINE_Z}), flat)
-            about = {"units": "Angstrom", "long_name": f"the same, if it lay at z = {BASELINE_Z}"}
-            found[BASELINE_EW] = emitted.ravel() * share, about | {"line_parameters": names}
+            share = _transmitted_fraction(
+                lines, [replace(one, igm=later) for one in models], values
+            )
+            about = {"units": "Angstrom", "long_name": "the same, if reionisation were over"}
+            found[BASELINE_EW] = emitted * share, about | {"line_parameters": names}
     found |= {name: (v.values, v.attrs) for name, v in geometry.derived(flat).items()}
 
     samples = np.stack([q.samples[:, :256] for q in parameters.values()], axis=1)

@@ -20,6 +20,7 @@ from lyakit.model.prior_choice import rounding_step
 from lyakit.model.priors import Fixed
 from lyakit.remarks import Remarks, add_remark
 from lyakit.results.galaxies import Outcome, Results
+from lyakit.spectra.resolution import FILLED_SLIT
 
 NOTICEABLE = 10.0
 """km/s of error from the rounding of a redshift."""
@@ -40,8 +41,12 @@ class Measuring(Method):
     part: Measurer
 
     def find(self, members: Sequence[Member], job: Job) -> FoundGalaxies:
-        reach = self.part.reach
-        return around_lines(members, job.z, forced=True, surroundings=reach, **self.searching)
+        # Only there do they change a measurement: they give the sharpness, and place the break.
+        adds_lines = self.config.other_lines and any(
+            FILLED_SLIT in one.origin.attrs for one in members
+        )
+        options = {"forced": True, "surroundings": self.part.reach, **self.searching}
+        return around_lines(members, job.z, None, adds_lines, **options)
 
     def kinds(self, lines: LineWindows) -> Sequence[Hashable]:
         return list(zip(lines.is_forced.tolist(), lines.in_cgs.tolist(), strict=True))

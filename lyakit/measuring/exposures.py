@@ -24,17 +24,19 @@ def observe_galaxies(
     z: Array | None = None,
     ranges: Ranges | None = None,
     systemic: Array | float = np.inf,
+    z_error: Array | float = np.nan,
 ) -> Observation:
     """`observe` for the first of the windows, with the flux, continuum and peak of any others that
     are exposures like it. The rest are its `others`."""
     main, *others = galaxies
-    observation = first = observe(main, z, ranges, systemic=systemic)
+    observation = first = observe(main, z, ranges, systemic=systemic, z_error=z_error)
     if others:
         remarks[0].append(remark("spectra.main", number=main.number))
     for lines in others:
         try:
+            is_alike = _is_alike(lines, main)
             exposure = (
-                observe(lines, first.z, ranges, first, systemic) if _is_alike(lines, main) else None
+                observe(lines, first.z, ranges, first, systemic, z_error) if is_alike else None
             )
         except LyakitError:  # It lacks the pixels that the first is measured on.
             exposure = None

@@ -1,16 +1,19 @@
 """What fits and measurements both report of lines: continuum, flux and peaks."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lyakit._support.arrays import Array, pick
+from lyakit._support.arrays import Array, even_shares, median, pick
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
 from lyakit.finding.guesses import FAR_FROM_SYSTEMIC
+from lyakit.finding.sharpness import sharpness_prior
 from lyakit.finding.windows import LineWindows
 from lyakit.measuring.absorption import CONTINUUM, SIGNIFICANT, Absorption, absorption_of
+from lyakit.measuring.breaks import OverBreak, has_break, over_break
 from lyakit.measuring.continuum_level import continuum_level
 from lyakit.measuring.line_flux import LineFlux, assumed_line, line_flux, line_range, line_shape
 from lyakit.measuring.peaks import OPAQUE_Z, Peaks, peak_position, with_valleys
@@ -19,6 +22,7 @@ from lyakit.measuring.ranges import Ranges
 from lyakit.model.forward import PEAK_OFFSET
 from lyakit.spectra.pixels import velocity
 
+SHARPNESS_STREAM = 13
 LEAST_SEEN = 0.25
 """Of a range that is set or forced, and of the line that it would hold."""
 CLEAR = 6.0
@@ -37,6 +41,7 @@ class Observation(NamedTuple):
         absorption: the trough of each absorber, whose equivalent width is negative.
         exposures, others: the windows of a galaxy's other spectra that do, and do not, add to the
             flux, the continuum and the peak.
+        breaks: by row, the lines that were measured over a model of their break.
     """
 
     profiles: Profiles
@@ -49,6 +54,28 @@ class Observation(NamedTuple):
     absorption: Absorption | None = None
     exposures: tuple[LineWindows, ...] = ()
     others: tuple[LineWindows, ...] = ()
+    breaks: Mapping[int, OverBreak] = {}
+
+    @property
+    def on_break(self) -> Array:
+        """(n,): which rows are among the `breaks`."""
+        return np.isin(np.arange(len(self.z)), list(self.breaks))
+
+    @property
+    def fwhm(self) -> Array:
+        """(n,): the Å by which each source is blurred, at its likeliest sharpness."""
+        return np.asarray(self.profiles.lines.fwhm / median(self.sharpness(25)))
+
+    def sharpness(self, count: int) -> Array:
+        """(n, count) samples of the preset's FWHM over each source's own; 1 if that is exact."""
+        lines = self.profiles.lines
+        if not lines.has_filled_slit:
+            return np.ones((len(lines), count))
+        priors = list(map(sharpness_prior, lines.other_lines))
+        priors = [
+            self.breaks[at].sharpness if at in self.breaks else x for at, x in enumerate(priors)
+        ]
+        return np.array([prior.quantile(even_shares(count, SHARPNESS_STREAM)) for prior in priors])
 
 
 def observe(
@@ -57,11 +84,13 @@ def observe(
     ranges: Ranges | None = None,
     like: Observation | None = None,
     systemic: Array | float = np.inf,
+    z_error: Array | float = np.nan,
 ) -> Observation:
     """Lines that were all found, or all forced. Forced ones, and `ranges`, need `z`, (n,).
 
     One galaxy's flux may be taken over the same range as in another spectrum, which it is `like`.
-    `systemic` is the highest observed Å that line centre can have, if that is known.
+    `systemic` is the highest observed Å that line centre can have, if that is known. `z_error`
+    is NaN where `z` is only that of the line.
     """
     ranges, is_forced = ranges or Ranges(), bool(lines.is_forced.all())
     stretch = 1 + (lines.z if z is None else z)
@@ -88,7 +117,33 @@ def observe(
     if is_forced or like or ends is not None:
         _check_covered(lines, span, shape, stretch, ranges)
     flux = line_flux(profiles, span[0], span[1], shape, ~is_faint & (ends is None))
-    return Observation(profiles, peaks, flux, red, red_error, stretch - 1, shape)
+    seen = Observation(profiles, peaks, flux, red, red_error, stretch - 1, shape)
+    return seen if ranges.line_range or ranges.continuum_range else _over_breaks(seen, z_error)
+
+
+def _over_breaks(seen: Observation, z_error: Array | float) -> Observation:
+    """`seen`, with the flux and the continuum of each coarse spectrum from a model of its break."""
+    profiles, lines = seen.profiles, seen.profiles.lines
+    rows, errors = np.flatnonzero(has_break(lines)).tolist(), np.broadcast_to(z_error, len(lines))
+    breaks = {row: x for row in rows if (x := over_break(lines, row, seen.z[row], errors[row]))}
+    if not breaks:
+        return seen
+
+    def replaced(before: Array, name: str) -> Array:
+        after = before.copy()
+        after[list(breaks)] = [getattr(one, name) for one in breaks.values()]
+        return after
+
+    level, is_modelled = profiles.continuum, np.isin(np.arange(len(lines)), list(breaks))
+    level = level._replace(
+        level=replaced(level.level, "level"),
+        error=replaced(level.error, "level_error"),
+        used=replaced(level.used, "used"),
+        in_tail=level.in_tail & ~is_modelled,
+    )
+    measured = {n: replaced(getattr(seen.flux, n), n) for n in ("flux", "error", "per_continuum")}
+    flux = seen.flux._replace(**measured)
+    return seen._replace(profiles=replace(profiles, continuum=level), flux=flux, breaks=breaks)
 
 
 def with_absorption(seen: Observation, ranges: Ranges) -> Observation:

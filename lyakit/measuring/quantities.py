@@ -21,6 +21,7 @@ QUANTITIES = {
     "ew_limit": ("Angstrom", "rest-frame equivalent width"),
     "ew_lower_limit": ("Angstrom", "rest-frame equivalent width"),
     "continuum": ("{density}", "continuum flux density"),
+    "sharpness": ("", "the preset's FWHM over the source's own"),
     "v_red": ("km/s", "red, or only, peak"),
     "v_blue": ("km/s", "blue peak"),
     "separation": ("km/s", "between the peaks"),

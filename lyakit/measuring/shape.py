@@ -77,9 +77,12 @@ def shape_of(seen: Observation, some: Redraws, systemic: Array) -> dict[str, Arr
         "f_cen": _ratio(centre, whole),
     }
     samples = {name: centred(values.reshape(-1, count)) for name, values in found.items()}
-    blur = SPEED_OF_LIGHT / lines.resolving_power[rows, None]
+    sharpness = seen.sharpness(samples["fwhm_red"].shape[1])[rows]
+    blur = SPEED_OF_LIGHT / lines.resolving_power[rows, None] / sharpness
     # A peak that noise has made narrower than the instrument is taken to be just as wide.
-    widths = samples["fwhm_red"] + np.maximum(blur - median(samples["fwhm_red"])[:, None], 0)
+    widths = (
+        samples["fwhm_red"] + np.maximum(median(blur) - median(samples["fwhm_red"]), 0)[:, None]
+    )
     samples["fwhm_corrected"] = np.sqrt(np.maximum(widths, blur) ** 2 - blur**2)
     return samples
 

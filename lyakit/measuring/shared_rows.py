@@ -110,7 +110,7 @@ def _rows(
         check_slope(lines.origin, lines.surroundings.select(row), lines.z[row], False)
     flux, z = gaussian_samples(seen.flux.flux, seen.flux.error, count, 1), median(z_sys)
     # A continuum that is too high leaves too little flux.
-    share = np.minimum(seen.flux.per_continuum * level.error / seen.flux.error, 1)[:, None]
+    share = np.clip(seen.flux.per_continuum * level.error / seen.flux.error, -1, 1)[:, None]
     normal = np.sqrt(1 - share**2) * _normal(count, 2) - share * _normal(count, 1)
     snr = np.maximum(level.level / level.error, -3)[:, None]
     faint = snr[:, 0] < 5

@@ -42,8 +42,11 @@ def marked_pixels(
         "base": np.where(is_under, np.interp(at, window, base), beside),
         "smoothed": np.interp(at, window, base + smooth, np.nan, np.nan),
     }
+    if row in seen.breaks:
+        modelled = seen.breaks[row].model[kept]
+        columns["base"] = np.where(np.isnan(modelled), columns["base"], modelled)
     if "skew_flux" in medians:
-        columns["skewed"] = columns["base"] + best_curve(medians, at, z, lines.fwhm[row])
+        columns["skewed"] = columns["base"] + best_curve(medians, at, z, seen.fwhm[row])
     about = lines.origin["flux"].attrs if "flux" in lines.origin else {}
     spectrum = xr.Dataset(
         {name: ("wavelength", values, about) for name, values in columns.items()},

@@ -53,11 +53,11 @@ def skewed_fits(
     speed = some.cut(velocity(lines.wavelength, systemic[:, None]))
     excess = some.cut(profiles.excess)
     inverse_error = some.cut(profiles.near * lines.good / np.maximum(profiles.error, 1e-6))
-    shape = some.noise.shape[:2]
+    shape, fwhm = some.noise.shape[:2], seen.fwhm
     found = {f"skew_{name}{end}": np.full(shape, np.nan) for end in SUFFIXES for name in NAMES}
     for at, row in enumerate(some.rows.tolist()):
         used = inverse_error[at] > 0
-        blur = _instrumental_sigma(lines.fwhm[row], systemic[row])
+        blur = _instrumental_sigma(fwhm[row], systemic[row])
         guesses = _guesses(seen, row, systemic[row], is_double[row], blur)
         if used.sum() <= guesses.starts.shape[1]:
             continue

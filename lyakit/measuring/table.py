@@ -67,7 +67,10 @@ class MeasuredTable:
         add_remark(remarks, ~self._is_known, "z_sys.unknown")
         z = np.where(self._is_known, median(np.nan_to_num(z_sys)), self._lines.z)
         reddest = np.where(self._is_known, (LYA + REDSHIFTED) * (1 + z_sys.max(axis=1)), np.inf)
-        self._seen = observe_galaxies(galaxies, remarks, z, options, reddest)
+        self._seen = observe_galaxies(galaxies, remarks, z, options, reddest, z_sys.std(axis=1))
+        # A bump on a break may pass for a line, until the break is modelled.
+        is_weak = self._seen.flux.flux < DETECTED * self._seen.flux.error
+        self._is_faint = self._lines.is_faint | self._seen.on_break & is_weak
         self._z = np.where(self._is_known, z, self._seen.red / LYA - 1)
         self._z_sys = np.where(self._is_known[:, None], z_sys, self._z[:, None])
         self._rows = observed(self._seen, self._z_sys, continuum, photometry, SAMPLES, remarks)
@@ -77,6 +80,7 @@ class MeasuredTable:
         units = flux_units(self._lines)
         self._add_lower_limit()
         self._add_limits()
+        self._add("sharpness", self._seen.sharpness(SAMPLES), self._lines.has_filled_slit)
         if not self._lines.is_forced.all():
             self._add_peaks()
             self._add_shape(seeds)
@@ -124,27 +128,31 @@ class MeasuredTable:
         lines, flux = self._lines, self._seen.flux
         limit = DETECTED * flux.error
         is_weak = flux.flux < limit
-        is_missed = lines.is_faint & is_weak
+        is_missed, on_break = self._is_faint & is_weak, self._seen.on_break
+        # There the error is mostly the wing's, and a line that it hides is as likely as none.
+        limit += on_break * np.maximum(flux.flux, 0)
         level = np.where(np.isnan(self._median("ew")), np.nan, self._median("continuum"))
         limits = {"flux": limit, "ew": limit / np.where(level > 0, level, np.nan) / (1 + self._z)}
         if "luminosity" in self._rows:
             limits["luminosity"] = limit * self._median("luminosity") / self._median("flux")
         for name, values in limits.items():
             self._add(f"{name}_limit", values[:, None], is_missed, UPPER_LIMIT)
-        self._add("v_red", self._rows["v_red"].samples, ~lines.is_forced)
+        self._add("v_red", self._rows["v_red"].samples, ~lines.is_forced & ~(is_missed & on_break))
         self._add("ew_lower_limit", self._rows["ew_lower_limit"].samples, ~is_missed, LOWER_LIMIT)
         assumed = {
             "fwhm": None if self._options.line_range else self._options.limit_fwhm,
             "offset": PEAK_OFFSET if lines.is_forced.all() else None,
         }
-        add_remark(self._remarks, is_missed, "not_detected", **assumed)
-        add_remark(self._remarks, lines.is_faint & ~is_weak, "doubtful_line.faint", **assumed)
-        add_remark(self._remarks, ~lines.is_faint & is_weak, "doubtful_line.weak")
+        add_remark(self._remarks, is_missed & on_break, "not_detected.break")
+        add_remark(self._remarks, is_missed & ~on_break, "not_detected", **assumed)
+        is_doubtful = self._is_faint & ~is_weak & ~on_break
+        add_remark(self._remarks, is_doubtful, "doubtful_line.faint", **assumed)
+        add_remark(self._remarks, ~self._is_faint & is_weak, "doubtful_line.weak")
 
     def _add_peaks(self) -> None:
         peaks, position, error = with_blue_peaks(self._seen.profiles, self._seen.peaks)
         self._seen = self._seen._replace(peaks=peaks)
-        is_double, red = peaks.is_double & ~self._lines.is_faint, self._rows["v_red"]
+        is_double, red = peaks.is_double & ~self._is_faint, self._rows["v_red"]
         blue = velocity(gaussian_samples(position, error, SAMPLES, 11), LYA * (1 + self._z_sys))
         self._add("v_blue", blue, is_double)
         self._add("separation", red.samples - blue, is_double)
@@ -177,7 +185,7 @@ class MeasuredTable:
             if name.startswith(OFFSETS):  # They were measured from the redshift's median.
                 samples = thinned(samples, SAMPLES) + shifts
             constraint = np.where(is_limit, UPPER_LIMIT, MEASURED)
-            self._add(name, samples, where.get(name, True) & ~lines.is_faint, constraint)
+            self._add(name, samples, where.get(name, True) & ~self._is_faint, constraint)
 
     def _add_leakage(self) -> None:
         separation, (low, high) = self._median("separation"), leakage.SEPARATIONS
@@ -216,7 +224,8 @@ class MeasuredTable:
             "fitted": profiles.continuum.is_fitted,
             "chosen": bool(self._options.continuum_range),
         }
-        add_remark(remarks, True, "ranges", low=low, high=high, **sides)
+        add_remark(remarks, self._seen.on_break, "over_break")
+        add_remark(remarks, ~self._seen.on_break, "ranges", low=low, high=high, **sides)
         add_remark(remarks, profiles.floor.in_trough, "trough")
         add_remark(remarks, flux.filled > MOST_FILLED, "flux_filled_in", filled=flux.filled)
         has_unit = self._lines.in_cgs

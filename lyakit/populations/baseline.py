@@ -10,11 +10,11 @@ from lyakit._support.arrays import Array, even_shares
 from lyakit.model.priors import Prior
 from lyakit.populations.shape import Parameters, Shape
 
-EDGES = np.linspace(np.log(0.03), np.log(3000), 58)
+EDGES = np.linspace(np.log(0.005), np.log(3000), 68)
 """Of the cells in ln EW, with the EW in Å."""
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
-NON_EMITTERS = 0.0, 0.9
-"""A galaxy with no line counts as one of about 1 Å: the mean and the σ of its ln EW."""
+NON_EMITTERS = -1.5, 1.5
+"""A galaxy with no line counts as one of about 0.2 Å: the mean and the σ of its ln EW."""
 OUTLIERS = 0.02
 """This share of galaxies may have any equivalent width, so that no one of them decides."""
 EVOLUTION = 0.1
@@ -76,7 +76,7 @@ class Emission:
 
     Attributes:
         curves: (n, 1 + DOUBTS, cells) each galaxy's mean log density, and its slopes.
-        log_ew: (n, k) the samples of ln EW, as it would be seen at the baseline's redshift.
+        log_ew: (n, k) the samples of ln EW, as it would be seen if reionisation were over.
         log_prior: (n, k) the density in ln EW of the prior that they were drawn under.
     """
 

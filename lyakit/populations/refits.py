@@ -103,7 +103,8 @@ class Refitter:
     def _refit(self, found: Inferred) -> None:
         """A galaxy whose fit fails keeps the samples that it had."""
         wanted = self.galaxies.priors_for(found, is_rough=not self.is_exact)
-        if not self.refits and self._has_no_misfit():
+        # Without its misfit, any feature of a real continuum would pass for a damping wing.
+        if not (self.refits or self.galaxies.emission) and self._has_no_misfit():
             self.misfit = 0.0
         fits = self._fits(self.rows, wanted, self.misfit, f"Fitting again ({self.refits + 1})")
         if len(fits.failures) > len(fits) / 10:

@@ -170,8 +170,8 @@ def _pool(z: float) -> _Pool:
     values = {name: x[np.argsort(values[NEUTRAL])] for name, x in values.items()}
     assert model.igm
     seen, usual = (
-        values[strength] * transmitted(model.geometry, igm, xr.Dataset(attrs={"z": at}), values)
-        for igm, at in ((model.igm, z), (model.igm.at_redshift(BASELINE_Z), BASELINE_Z))
+        values[strength] * transmitted(model.geometry, igm, xr.Dataset(attrs={"z": z}), values)
+        for igm in (model.igm, model.igm.at_redshift(BASELINE_Z))
     )
     log_prior = log_density_in_log(priors[strength], values[strength])
     return _Pool(priors[NEUTRAL], values[NEUTRAL], seen, np.log(usual + 1e-30), log_prior)

@@ -279,8 +279,12 @@ class Sampled(Likelihoods):
             axis.whole.parameters(own) for axis, own in zip(self._axes[1:], others, strict=True)
         ]
         widths = np.maximum([p["width"] for p in each], self._floors[:, None])
-        if shape.shared:  # The samples are smoothed, since none has exactly the one value.
-            widths[0] = 1.4 * self.count**-0.25 * self._axes[0].error
+        # The samples are smoothed, since none has exactly the one value. A baseline leaves about a
+        # quarter of them.
+        if shape.shared:
+            widths[0] = (
+                1.4 * (self.count / (4 if self.emission else 1)) ** -0.25 * self._axes[0].error
+            )
         return np.array([p["centre"] for p in each]), widths
 
     def _coefficients(self, shape: Shape, points: Array) -> tuple[Array, Array, Array, Array]:

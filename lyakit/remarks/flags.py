@@ -102,6 +102,7 @@ FLAGS: dict[str, str | Callable[..., str]] = {
     "not_detected": lambda **line: (
         f"No line is detected. The flux is forced, and the limits are 3σ, {_assumed_line(**line)}."
     ),
+    "not_detected.break": "No line is detected. The limits lie 3σ above the flux, or above zero.",
     "doubtful_line.faint": lambda **line: (
         f"The line is too faint to show its width, so its flux is forced, {_assumed_line(**line)}."
     ),

@@ -94,6 +94,8 @@ NOTES: dict[str, str | Callable[..., str]] = {
     "is the wider.",
     # What is measured.
     "ranges": _ranges,
+    "over_break": "The line is blurred into the break, so its flux is what rises above a model of "
+    "that, and its error allows for the damping wing. The continuum is a power law.",
     "trough": "The line lies in an absorption trough, and its flux is what rises from the floor.",
     "absorber": "Lyα is in absorption, so ew is negative: it is that of the whole trough, with any "
     "emission in it. The flux and the limits are of the emission alone.",

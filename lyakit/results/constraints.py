@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lyakit._support.arrays import Array, groups_of
-from lyakit.model.priors import EitherSign, Fixed, LogUniform, Prior, Uniform
+from lyakit.model.priors import EitherSign, Fixed, Prior
 
 CONSTRAINTS = np.array(["measured", "upper_limit", "lower_limit", "prior"], object)
 MEASURED, UPPER_LIMIT, LOWER_LIMIT, PRIOR = range(4)
@@ -37,10 +37,7 @@ def constraint_of(percentiles: Array, priors: Sequence[Prior]) -> tuple[Array, A
             values = np.where(is_reversed[rows, None], -values[:, ::-1], values)
             prior = prior.magnitude
         if not isinstance(prior, Fixed):
-            shares[rows], has_ends[rows] = (
-                prior.cdf(values),
-                isinstance(prior, Uniform | LogUniform),
-            )
+            shares[rows], has_ends[rows] = prior.cdf(values), prior.has_ends
     shares = np.where(is_reversed[:, None], 1 - shares[:, ::-1], shares)
     low, below, middle, above, high = shares.T
     open_below = has_ends & (low <= OPEN_END * middle)

@@ -20,6 +20,8 @@ FEWEST = 2
 LEAST_COVERED = 0.5
 """Of a pixel, by one spectrum; and of the spectra, at one pixel."""
 MOST_PIXELS = 20_000
+BLUEST = 850.0
+"""Rest Å, a little beyond the Lyman limit."""
 
 
 def across_galaxies(flux: Array, covered: Array, shares: Sequence[float] | None = None) -> Array:
@@ -42,7 +44,7 @@ def stacked(
     the galaxies, which moves a whole line at once, and so must not pass for the noise of a pixel.
     `count` has the galaxies in each pixel.
     """
-    ends = np.log1p(np.array([-1, 1]) * half_range / LYA)
+    ends = np.log(np.array([max(LYA - half_range, BLUEST), LYA + half_range]) / LYA)
     step = max(np.median([m.step for m in members]) / SPEED_OF_LIGHT, np.ptp(ends) / MOST_PIXELS)
     wavelength = LYA * np.exp(step * np.arange(int(ends[0] / step), int(ends[1] / step) + 1))
     edges = bin_edges(wavelength)

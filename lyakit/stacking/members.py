@@ -62,6 +62,7 @@ class RestFrame(NamedTuple):
         scale, unit: what the flux was divided by, and its unit before that.
         blur, step: the km/s of its line-spread function's FWHM, or NaN; and of a pixel.
         offset: the km/s of its peak from systemic; NaN if it has no line.
+        has_filled_slit: whether the galaxy may be sharper than that.
         has_exact_z: whether a round redshift is no rough one.
         z_error: the error of its redshift, in km/s.
     """
@@ -74,6 +75,7 @@ class RestFrame(NamedTuple):
     blur: float
     step: float
     offset: float
+    has_filled_slit: bool
     has_exact_z: bool
     continuum: Continuum
     z_error: float = 0.0
@@ -93,7 +95,7 @@ class Shifting(Measuring):
 
     def run(self, galaxies: Galaxies, job: Job) -> Results:
         lines, z = galaxies[0], job.z[galaxies[0].index]
-        seen = observe_galaxies(galaxies, remarks := remarks_on(galaxies), z)
+        seen = observe_galaxies(galaxies, remarks := remarks_on(galaxies), z, z_error=0)
         photometry = [known.photometry for known in job.known_of(lines)]
         uv, own = photometric_continuum(lines, z, photometry, remarks), seen.profiles.continuum
         has_uv = np.isfinite(uv.level)
@@ -119,6 +121,7 @@ class Shifting(Measuring):
                 blur=blurs[row],
                 step=step,
                 offset=offsets[row],
+                has_filled_slit=lines.has_filled_slit,
                 has_exact_z=lines.has_exact_z,
                 continuum=Continuum(level[row], error[row], has_uv[row], [x[row] for x in used]),
             )

@@ -23,9 +23,11 @@ from lyakit.catalogues.runner import analyse_rows
 from lyakit.inference.config import FitConfig
 from lyakit.inference.loading import load_ready
 from lyakit.inference.method import SEARCHING, Method
+from lyakit.interfaces.window import UNRESOLVED
 from lyakit.measuring.photometry import Photometry
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.results.galaxies import OK, Outcome
+from lyakit.spectra.resolution import FILLED_SLIT
 from lyakit.spectra.stacked import PHOTOMETRIC_ERROR, UNITS, dimming_of
 from lyakit.stacking.combining import FEWEST, Combination, blur_of, stacked
 from lyakit.stacking.continua import over_continua
@@ -33,6 +35,8 @@ from lyakit.stacking.members import Normalisation, RestFrame, Shifting
 from lyakit.stacking.redshifts import Redshifts, estimate, given_redshifts
 
 FLUXES = "flux", "error", "scatter", "bootstrap"
+HALF_RANGE, COARSE_HALF_RANGE = 60.0, 540.0
+"""The usual rest Å either side of Lyα; and for coarse spectra, whose continuum lies farther off."""
 MOST_REASONS = 3
 ROUGH = 350.0
 """km/s: real peaks scatter by less than this about their systemic redshifts."""
@@ -43,7 +47,7 @@ class Stacking(Config):
     normalise: Normalisation = "none"
     combine: Combination = "mean"
     resamples: int = Field(200, ge=20, le=10_000)
-    half_range: float = Field(60.0, ge=10, le=300)
+    half_range: float | None = Field(None, ge=10, le=2800)
     rest_frame: bool = True
 
 
@@ -86,9 +90,9 @@ def stack_spectra(
             is split by value.
         settings: `normalise`, by "none", "continuum", "flux", "peak" or "luminosity"; `combine`,
             "mean" or "median"; the number of `resamples`; `half_range`, the rest Å either side of
-            Lyα; `rest_frame=False` to put the stack at its median redshift, where a fit allows for
-            the IGM; `m_uv` and `beta`, for galaxies with none in the catalogue; `mask`, `airglow`
-            and `other_lines`; and the options of `read_spectrum`.
+            Lyα, down to 850 Å; `rest_frame=False` to put the stack at its median redshift, where a
+            fit allows for the IGM; `m_uv` and `beta`, for galaxies with none in the catalogue;
+            `mask`, `airglow` and `other_lines`; and the options of `read_spectrum`.
     """
     check_bins(by, bins)
     reading = take_reading(settings)
@@ -101,7 +105,9 @@ def stack_spectra(
     estimator = (
         load_ready(FitConfig.of(method=method, **masking), "fit", "redshift") if method else None
     )
-    shifting = Shifting(FitConfig.of(**masking, **photometry), how.normalise, how.half_range)
+    shifting = Shifting(
+        FitConfig.of(**masking, **photometry), how.normalise, how.half_range or HALF_RANGE
+    )
 
     with open_catalogue(spectra, reading, configs=[shifting.config]) as rows:
         groups = groups_in(rows)
@@ -188,11 +194,14 @@ def _stack(
             f"A stack needs at least {FEWEST} spectra, but {label or 'the catalogue'} has "
             f"{len(used)} that can be used.{why}"
         )
-    stack = stacked(used, how.half_range, how.combine, how.resamples, seed)
+    usual = COARSE_HALF_RANGE if blur_of(used) > UNRESOLVED else HALF_RANGE
+    stack = stacked(used, how.half_range or usual, how.combine, how.resamples, seed)
     z = float(np.median([member.z for member in used]))
     if unit := UNITS.get(how.normalise, used[0].unit):
         for name in FLUXES:
             stack[name].attrs["units"] = unit
+    if all(member.has_filled_slit for member in used):
+        stack.attrs[FILLED_SLIT] = 1
     if not how.rest_frame:
         stack = _redshifted(stack, 1 + z)
     if how.normalise == "continuum" and any(member.continuum.from_photometry for member in used):

@@ -12,39 +12,20 @@ from lyakit import KMS_PER_ANGSTROM, LYA, Array, Fixed, Parameter, Values
 from lyakit_damped.absorber import transmission
 from lyakit_damped.continuum import Continuum, two_photon
 from lyakit_damped.milky_way import MilkyWay
+from lyakit_damped.priors import COLUMNS, NEBULAR, OF_A_LINE, PARTLY_COVERED
 
-COLUMNS = lyakit.Gaussian(20.8, 1, 18, 23.5)
-"""Those that Mason et al. (2026) find in distant galaxies."""
 LOG_NH = Parameter("log_nh", 18, 23.5, description="the absorber's column, log cm⁻²")
 PARAMETERS = (
     replace(LOG_NH, prior=lyakit.Uniform(19, 23.5), of_galaxies=COLUMNS),
     Parameter("beta", -6, 6, description="slope of the UV continuum", prior=lyakit.Uniform(-4, 2)),
     Parameter("f_cov", 0, 1, description="share of the continuum that it covers", prior=Fixed(1)),
-    Parameter("f_two_photon", 0, 1, description="two-photon share at 1500 Å", prior=Fixed(0)),
+    Parameter("f_two_photon", -0.3, 1, description="two-photon share at 1500 Å", prior=Fixed(0)),
     Parameter("ew_line", 0, 3000, True, "Angstrom", "the line's EW before the IGM", Fixed(0)),
     Parameter("v_line", -1500, 2000, False, "km/s", "its centre, from systemic", Fixed(250)),
     Parameter("sigma_line", 20, 1000, True, "km/s", "its standard deviation", Fixed(120)),
 )
 """With the values that a mock has, unless it is given others."""
 
-
-def _lognormal(median: float, dex: float, low: float, high: float) -> lyakit.Prior:
-    in_log = lyakit.Gaussian(np.log10(median), dex, np.log10(low), np.log10(high))
-    return lyakit.Tabulated.of(lambda u: 10 ** in_log.quantile(u))
-
-
-OFFSETS_OF_LINES = lyakit.Gaussian(250, 200, -1500, 2000)
-"""As 318 published offsets at z = 2 to 9 have it."""
-OF_A_LINE = {
-    "ew_line": (lyakit.LogUniform(0.1, 1000), _lognormal(20, 0.7, 0.1, 1000)),
-    "v_line": (OFFSETS_OF_LINES, None),
-    "sigma_line": (lyakit.LogUniform(30, 600), _lognormal(130, 0.25, 30, 600)),
-}
-"""The flat prior of each, and that of real galaxies."""
-NEBULAR = lyakit.Gaussian(0, 0.15, 0, 1)
-"""The ionised gas of a young galaxy gives up to about a fifth of its light at 1500 Å."""
-PARTLY_COVERED = lyakit.Uniform(0.5, 1)
-"""With less covered, any column would hide in the noise, and no spectrum would give a limit."""
 
 EMISSION = (1483.3, 1486.5, 1548.2, 1550.8, 1640.4, 1660.8, 1666.2, 1906.7, 1908.7)
 """N IV], C IV, He II, O III] and C III]."""

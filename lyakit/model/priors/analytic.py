@@ -17,6 +17,7 @@ class Uniform(Prior):
 
     low: float
     high: float
+    has_ends = True
 
     def __post_init__(self) -> None:
         self._check_bounds()
@@ -42,6 +43,7 @@ class LogUniform(Prior):
 
     low: float
     high: float
+    has_ends = True
 
     def __post_init__(self) -> None:
         self._check_bounds()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import ndtr
@@ -23,6 +23,8 @@ class Prior(ABC):
 
     low: float
     high: float
+    has_ends: ClassVar[bool] = False
+    """Whether it stays high up to its bounds, so that a posterior which reaches one is a limit."""
 
     @abstractmethod
     def quantile(self, u: Array) -> Array:
