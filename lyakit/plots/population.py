@@ -73,6 +73,7 @@ def _whole(figure: Figure, fit: "Population", label: str) -> None:
     if fit.above is not None:
         axes.axvline(fit.above, color=ORANGE, linewidth=0.8, linestyle="--")
     axes.set(xlabel=label, ylabel="Share below", xscale="log" if _is_log(shape) else "linear")
+    axes.set_xlim(values[0], values[-1])
 
 
 def _trend(figure: Figure, fit: "Population", label: str) -> None:

@@ -40,6 +40,7 @@ from lyakit.populations.reionisation import (
     neutral_members,
     redshifts_of,
     shows_wings,
+    with_model_error,
 )
 from lyakit.populations.result import KIND, Population
 from lyakit.populations.sampled import Sampled
@@ -223,12 +224,13 @@ def _fitted(
         diagnostics = source.diagnostics
     else:
         found, galaxies, diagnostics = infer(source, shapes), source, {}
+    found = with_model_error(found) if asked.name == NEUTRAL else found
     diagnostics |= {
         "shape": found.shape.name,
         "sampling_noise": found.noise,
         "shape_chi2": found.misfit,
     }
-    posterior = summary_of(found, asked, galaxies.is_silent)
+    posterior = summary_of(found, asked, galaxies)
     warnings = remarks.flags_of(found, posterior, galaxies, diagnostics, asked.name)
     # Bins are there because the value may differ among them.
     if found.shape.shared and not (has_bins or galaxies.is_silent):

@@ -90,6 +90,13 @@ class Measured(Likelihoods):
         total = (self.heights[0] * np.diff(below)).sum(axis=1) + 1e-100
         return np.asarray((self.heights[0] * integrals).sum(axis=2) / total).T
 
+    def above(self, shape: Shape, p: Parameters, value: float) -> Array:
+        """(n,): each galaxy's probability of exceeding `value`, as one of this population."""
+        below = self._below(shape, p)
+        beyond = np.maximum(below, shape.below(np.array(value), p, BLUR * self.scale[:, None]))
+        total, part = ((self.heights[0] * np.diff(x)).sum(axis=1) for x in (below, beyond))
+        return np.where(total > 1e-20, part / np.maximum(total, 1e-20), self.centre > value)
+
     def values(self, population: Inferred) -> Covariate:
         """Each galaxy's true value and its error, as one of this `population`."""
         first, *others = (self._values(population.shape, p) for p in population.one_sigma())

@@ -92,6 +92,7 @@ def members_of(
     reasons = {
         FAILED: status != "ok",
         EXCLUDED: np.array([not set(exclude).isdisjoint(raised) for raised in flags]),
+        f"have no error of {name}": ~says_something & np.isfinite(_numbers(batch, f"{name}_given")),
         f"have no {name}": ~says_something,
         **lacking,
     }

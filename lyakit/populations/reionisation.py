@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 import xarray as xr
+from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, groups_of
+from lyakit._support.arrays import Array, even_shares, groups_of
 from lyakit._support.errors import LyakitError
 from lyakit._support.weights import resample_evenly
 from lyakit.inference.derived import BASELINE_EW
@@ -24,7 +25,7 @@ from lyakit.model.prior_choice import gas_priors
 from lyakit.model.priors import Prior, values_at
 from lyakit.model.transmission import BASELINE_Z, transmitted
 from lyakit.populations.baseline import Baseline, Emission, log_density_in_log
-from lyakit.populations.hierarchy import Covariate
+from lyakit.populations.hierarchy import Covariate, Inferred
 from lyakit.populations.measured import STEPS, Measured
 from lyakit.populations.members import FAILED, Members, column_of, members_of, sampled_column
 from lyakit.populations.sampled import Column, Sampled
@@ -35,6 +36,9 @@ POOL, SAMPLES, Z_STEP = 2**15, 512, 0.2
 LEAST_ERROR, LEAST_SHARE = 1.0, 0.04
 """An equivalent width's error is at least these Å, and this share of it."""
 MOST_FAILED = 0.1
+MODEL_ERROR = 0.25
+"""In the probit of the neutral fraction, so 0.1 at one half. Bubbles of another simulation may be
+30% larger or smaller, and lines may lie 70 km/s further to the red or to the blue."""
 REDSHIFTS = "z_sys", "z_prior", "z_line", "z"
 
 
@@ -93,6 +97,13 @@ def neutral_members(batch: xr.Dataset, exclude: list[str], baseline: Baseline) -
     zeros = np.zeros(members.rows.size)
     galaxies = Sampled({NEUTRAL: column}, Covariate(zeros, zeros), emission=emission)
     return members._replace(likelihoods=galaxies)
+
+
+def with_model_error(found: Inferred) -> Inferred:
+    """The same posterior, widened by what no number of galaxies would average away."""
+    points = found.points.copy()
+    points[0] += MODEL_ERROR * ndtri(even_shares(points.shape[1], len(points) + 1))
+    return found._replace(points=points)
 
 
 def redshifts_of(batch: xr.Dataset) -> Array:

@@ -23,6 +23,7 @@ from lyakit.populations.reionisation import magnitudes_of, shows_wings
 from lyakit.populations.sampled import Sampled
 from lyakit.populations.shape import Shape
 from lyakit.populations.summaries import Question
+from lyakit.populations.tables import KIND
 
 MOST_MISFIT, FEWEST_EFFECTIVE, MOST_DISAGREEMENT = 18.0, 30.0, 5.0
 """The most `misfit` and the fewest `effective` draws of an `Inferred` that raise no flag; and the
@@ -74,8 +75,7 @@ def flags_of(
     if found.misfit > MOST_MISFIT and not found.shape.shared:
         flags["poor_shape"] = (
             f"The galaxies do not follow the {found.shape.name} shape (χ² = {found.misfit:.0f} for "
-            "6 degrees of freedom), so a fraction or a spread may be off. "
-            "Try bins, or another --shape."
+            "6 degrees of freedom), so a fraction or a spread may be off."
         )
     return flags | _flag_tail(found, galaxies.marks.max(), name)
 
@@ -102,6 +102,17 @@ def flag_sample(batch: xr.Dataset, members: Members, asked: Question, x: Array) 
         flags["missing_galaxies"] = (
             f"{failed} rows could not be fitted. If they show no line, {name} is too high without "
             "them. Run the batch with --method measure, which keeps them."
+        )
+    lacking = sum(members.left_out.get(f"have no {x}{name}", 0) for x in ("", "error of "))
+    if KIND in batch.attrs and lacking > MOST_MISSING * members.rows.size:
+        flags["missing_galaxies"] = (
+            f"{lacking} rows are left out, for want of a value with an error. If they are "
+            f"non-detections, the answer is biased: give their 3σ limits in a column {name}_limit."
+        )
+    if members.likelihoods.high_limits > members.rows.size / 3:
+        flags["high_limits"] = (
+            f"{members.likelihoods.high_limits} limits lie above the usual detection, so the "
+            "answer rests on the shape. For equivalent widths, the field takes the exponential."
         )
     if asked.against and not x.min() <= asked.at <= x.max():
         flags["extrapolated"] = (

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.special import ndtri
 
-from lyakit._support.arrays import Array
+from lyakit._support.arrays import Array, even_shares
 from lyakit.model.priors import Uniform
-from lyakit.populations.hierarchy import SAMPLES, Inferred, prior_points
+from lyakit.populations.hierarchy import SAMPLES, Inferred, Likelihoods, prior_points
+from lyakit.populations.measured import Measured
 from lyakit.populations.shape import Parameters, Shape
 from lyakit.results.constraints import CONSTRAINTS, MEASURED, PRIOR, SHARES, constraint_of
 
@@ -26,10 +28,10 @@ class Question(NamedTuple):
     at: float
 
 
-def summary_of(found: Inferred, asked: Question, is_silent: bool) -> xr.Dataset:
-    """On `sample`, with the shape's parameters as coordinates. Galaxies that say nothing at all are
-    `is_silent`, and leave the prior."""
-    shape = found.shape
+def summary_of(found: Inferred, asked: Question, galaxies: Likelihoods) -> xr.Dataset:
+    """On `sample`, with the shape's parameters as coordinates. Galaxies that say nothing at all
+    leave the prior."""
+    shape, is_silent = found.shape, galaxies.is_silent
     before = shape.parameters(prior_points(shape))
     parameters = before if is_silent else found.parameters
     rows, prior = _rows(shape, parameters, asked), _rows(shape, before, asked)
@@ -45,6 +47,11 @@ def summary_of(found: Inferred, asked: Question, is_silent: bool) -> xr.Dataset:
             rows[name] = np.concatenate(
                 [rows[name][:start], theirs[name][part], rows[name][part.stop :]]
             )
+    if asked.above is not None and not asked.against and isinstance(galaxies, Measured):
+        chances = galaxies.above(
+            shape, shape.parameters(np.median(found.points, axis=1)), asked.above
+        )
+        rows["fraction"] = _as_counted(rows["fraction"], chances)
     variables = {}
     for name, (unit, text) in _labels(shape, asked).items():
         if name in rows:
@@ -54,6 +61,17 @@ def summary_of(found: Inferred, asked: Question, is_silent: bool) -> xr.Dataset:
             about = {"units": unit, "long_name": text, "constraint": CONSTRAINTS[kind]}
             variables[name] = "sample", rows[name], about
     return xr.Dataset(variables, {name: ("sample", x) for name, x in parameters.items()})
+
+
+def _as_counted(fraction: Array, chances: Array) -> Array:
+    """The shape's `fraction`, moved to the mean of the galaxies' own `chances` of being above.
+
+    That is the plain count if they are measured well, whatever the shape. Where the shape claims to
+    know it better than such a count could, its error grows to that of the count.
+    """
+    spread = np.sqrt(max(chances.var() / chances.size - fraction.var(), 0))
+    shift = chances.mean() - np.median(fraction) + spread * ndtri(even_shares(SAMPLES, 9))
+    return np.asarray(np.clip(fraction + shift * (chances.sum() > 1), 0, 1))
 
 
 def _rows(shape: Shape, p: Parameters, asked: Question) -> Parameters:
@@ -95,6 +113,9 @@ def _constraint(samples: Array, prior: Array, name: str) -> int:
     that depends on where the posterior lies among samples of the `prior`."""
     if not np.ptp(prior):
         return PRIOR
+    if name == "fraction":
+        kind = int(constraint_of(np.quantile(samples, SHARES)[None], [Uniform(0, 1)])[0][0])
+        return MEASURED if kind == PRIOR else kind
     if not name.startswith(("mean", "spread")):
         widths = [np.ptp(np.quantile(x, [0.16, 0.84])) for x in (samples, prior)]
         return PRIOR if name.startswith("slope") and widths[0] > 0.8 * widths[1] else MEASURED

@@ -1,18 +1,24 @@
 """A table of published values, in the form of a batch."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit._support.paths import as_path
 from lyakit.catalogues.columns import NAME
+from lyakit.measuring.shared_rows import DETECTED
 from lyakit.results.galaxies import OK
 from lyakit.spectra.readers.table import TextTable, as_table, plain_name, read_table
 
 ERRORS = "{}_error", "{}_err", "e_{}", "{}_unc", "{}_sigma"
-LIMITS = "limit", "lower_limit"
+UPPER = "{}_limit", "{}_upper_limit", "{}_upperlimit", "{}_lim", "{}_ulim", "{}_uplim", "{}_ul"
+LOWER = "{}_lower_limit", "{}_lowerlimit", "{}_llim", "{}_lolim"
+SENTINELS = -99, -99.9, -99.99, -999, -9999
+"""Catalogues write these for a value that is missing."""
 KIND = "table"
 
 
@@ -42,13 +48,7 @@ def _quantity(table: TextTable, name: str, needs_errors: bool) -> dict[str, Any]
     plain = plain_name(name)
     if not (heading := table.find(plain)):
         raise unknown_name("column", name, table.columns)
-    headings = {"value": heading, "error": table.find(*(form.format(plain) for form in ERRORS))}
-    headings |= {kind: table.find(f"{plain}_{kind}") for kind in LIMITS}
-    numbers, faults = table.numbers(filter(None, headings.values()))
-    for fault in faults.values():
-        raise LyakitError(f"{fault} A limit goes in a column {plain}_limit.")
-    empty = np.full(len(table.places), np.nan)
-    value, error, *limits = (numbers[one] if one else empty for one in headings.values())
+    value, error, *limits = _numbers(table, heading)
     if (
         needs_errors
         and not (np.isfinite(error) & np.isfinite(value)).any()
@@ -58,16 +58,47 @@ def _quantity(table: TextTable, name: str, needs_errors: bool) -> dict[str, Any]
             f"The table gives no errors of {name}. Add a column {plain}_error with the 1σ errors, "
             "which are zero if the values are exact."
         )
-    for row in np.flatnonzero(error < 0):
-        raise LyakitError(f"{table.places[row]} has a negative {headings['error']}.")
+    if (rows := np.flatnonzero(error < 0)).size:
+        raise LyakitError(
+            f"{table.places[rows[0]]} has a negative error of {name} ({rows.size} rows do). Make "
+            "each positive, or leave it blank."
+        )
     unit = table.units.get(heading, "Angstrom" * is_equivalent_width(plain))
     known = error if needs_errors else np.nan_to_num(error)
     found = {"p16": value - known, "p50": value + 0 * known, "p84": value + known, "noise": error}
-    found |= {f"{kind}_p50": limit for kind, limit in zip(LIMITS, limits, strict=True)}
+    found |= {"limit_p50": limits[0], "lower_limit_p50": limits[1], "given": value}
     columns: dict[str, Any] = {
         f"{name}_{key}": ("spectrum", x, {"units": unit}) for key, x in found.items()
     }
     return columns | {name: (("spectrum", "sample"), value[:, None], {"units": unit})}
+
+
+def _numbers(table: TextTable, heading: str) -> tuple[Array, ...]:
+    """A column's values, errors, upper limits and lower limits, with NaN where there is none."""
+    name, cells = plain_name(heading), table.columns[heading]
+    forms = (table.find(*(form.format(name) for form in own)) for own in (ERRORS, UPPER, LOWER))
+    headings = [heading, *forms]
+    bare = replace(table, columns=table.columns | {heading: [x.lstrip("<>≤≥ ") for x in cells]})
+    numbers, faults = bare.numbers(filter(None, headings))
+    for fault in faults.values():
+        raise LyakitError(fault)
+    value, error, *limits = (
+        without_sentinels(numbers[one]) if one else np.full(len(cells), np.nan) for one in headings
+    )
+    for limit, signs in zip(limits, ("<≤", ">≥"), strict=True):
+        is_limit = np.array([cell.startswith(tuple(signs)) for cell in cells])
+        if np.isin(limit[np.isfinite(limit)], (0, 1)).all():  # It says which values are limits.
+            is_limit, limit[:] = is_limit | (limit == 1), np.nan
+        limit[limit == 0] = np.nan  # A spreadsheet may save an empty cell so.
+        limit[is_limit], value[is_limit] = value[is_limit], np.nan
+        value[(value == 0) & ~(error > 0) & np.isfinite(limit)] = np.nan
+    # A limit beside a clear detection is only the depth of the survey.
+    limits[0][value > DETECTED * error] = np.nan
+    return value, error, *limits
+
+
+def without_sentinels(values: Array) -> Array:
+    return np.where(np.isin(values, SENTINELS), np.nan, values)
 
 
 def is_equivalent_width(name: str) -> bool:

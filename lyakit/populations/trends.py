@@ -13,7 +13,7 @@ from lyakit.populations.hierarchy import Covariate, infer
 from lyakit.populations.measured import Measured
 from lyakit.populations.members import column_of, has_value, measured_of
 from lyakit.populations.sampled import Sampled
-from lyakit.populations.tables import ERRORS
+from lyakit.populations.tables import ERRORS, without_sentinels
 
 FEWEST = 3
 NEGLIGIBLE = 0.1
@@ -83,7 +83,7 @@ def _numbers(batch: xr.Dataset, name: str) -> Array:
         raise LyakitError(
             f"The column {name} holds text, so it gives no trend. Split by it with --by."
         )
-    return values.astype(float)
+    return without_sentinels(values.astype(float))
 
 
 def _of_column(batch: xr.Dataset, name: str, rows: Array) -> Measured:

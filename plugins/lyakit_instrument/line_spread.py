@@ -57,7 +57,8 @@ class LineSpread(lyakit.Degrader):
         return adapted
 
     def mock_values(self, n: int, rng: np.random.Generator) -> Values:
-        return {**super().mock_values(n, rng), SHARPNESS.name: np.ones(n)}
+        usual = super().mock_values(n, rng)
+        return {name: np.ones(n) if name == SHARPNESS.name else x for name, x in usual.items()}
 
     def prepare(self, spectrum: xr.Dataset) -> Callable[[Batch], Batch]:
         # Of a galaxy's spectra, only some may have a preset.

@@ -13,7 +13,9 @@ from lyakit._support.errors import LyakitError
 LONGEST_LINE = 20_000
 SEPARATORS = ("\t", ";", "|", ",", None)
 """None stands for any white space."""
-MISSING = re.compile(r"(?i)|[+-]?(nan|inf(inity)?)|n/?a|null|none|indef|masked|-+|#[\w/]+[!?]?")
+MISSING = re.compile(
+    r"(?i)|[+-]?(nan|inf(inity)?)|n/?a|null|none|indef|masked|[-\u2013\u2014…]+|\.{2,}|#[\w/]+[!?]?"
+)
 NUMBERS = {
     mark: re.compile(
         rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d+{bare})?|[{mark}]\d+)"
