@@ -8,7 +8,16 @@ GEOMETRIES = ("thin-shell", "galactic-wind", "bicone", "bicone-side", "turbulent
 ON_SPEED = ("speed", "commands", "batches", "geometries")
 ON_GALAXIES = ("galaxies", "misfit", "distant", "escape", "agreement", "finder", "measurements")
 ON_MOCKS = ("networks", "mocks", "igm", "noise", "samplers", "robustness", "engine")
-ON_SAMPLES = ("breaks", "lines", "other_lines", "populations", "surveys", "importance")
+ON_SAMPLES = (
+    "breaks",
+    "lines",
+    "other_lines",
+    "populations",
+    "reionisation",
+    "sightlines",
+    "surveys",
+    "importance",
+)
 OTHER_MOCKS = ("--geometry", "clumpy"), ("--start", "pso"), ("--start", "uniform")
 COMMANDS = [
     *([name] for name in (*ON_SPEED, *ON_GALAXIES, *ON_MOCKS, *ON_SAMPLES)),

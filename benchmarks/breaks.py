@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 from astropy import constants, units
-from astropy.cosmology import Planck18
+from astropy.cosmology import Planck18, z_at_value
 from scipy.integrate import quad
 
 import lyakit
@@ -24,6 +24,8 @@ from lyakit import LYA, SPEED_OF_LIGHT
 GS_Z13, JADES_Z = 13.20, 8.2786
 """Hainline et al. (2024), and the systemic redshift of the JADES emitter."""
 DECAY_RATE, STRENGTH, NEUTRAL_DOWN_TO = 6.265e8, 0.4162, 5.3
+PLAIN = {"f_cov": 0, "f_two_photon": 0, "ew_line": 0, "sharpness": 1}
+"""A power law behind the IGM alone, as they fit it."""
 SHELL = {"z": 0.3, "v_exp": 120, "log_nh": 19.4, "tau_a": 0.2, "ew_in": 40, "sigma_in": 200}
 
 
@@ -33,6 +35,12 @@ def prism_pixels():
     fwhm = lyakit.make_spectrum(fine, 1 + 0 * fine, 1, instrument="nirspec-prism")["fwhm"].values
     number = np.cumsum(2.2 * np.gradient(fine) / fwhm)
     return np.interp(np.arange(1, number[-1]), number, fine)
+
+
+def correction(wavelength):
+    """Bach & Lee's (2015)."""
+    x = LYA / wavelength - 1
+    return 1 + 0.376 * (1 - np.exp(7.666 * x)) - 1.922 * x - 1.036 * x**2
 
 
 def absorber_depth(wavelength, log_nh, doppler_b=30.0):
@@ -45,21 +53,22 @@ def absorber_depth(wavelength, log_nh, doppler_b=30.0):
         lorentzian = DECAY_RATE / (4 * np.pi**2) / (apart**2 + (DECAY_RATE / (4 * np.pi)) ** 2)
         return np.exp(-(u**2)) / np.sqrt(np.pi) * lorentzian
 
-    return 10**log_nh * area * quad(per_speed, -5, 5, epsabs=0)[0]
+    return 10**log_nh * area * quad(per_speed, -5, 5, epsabs=0)[0] * correction(wavelength)
 
 
 def igm_depth(wavelength, z, radius):
-    """Neutral hydrogen along the path from a bubble's wall, with the cross-section of Peebles
-    (1993, Eq. 23.97) and astropy's cosmology."""
+    """Neutral hydrogen along the path from a bubble's wall, with a corrected Lorentzian and
+    astropy's cosmology."""
     centre = 2 * np.pi * constants.c.to_value("Angstrom/s") / LYA
     density = (0.755 * Planck18.Ob0 * Planck18.critical_density0 / constants.m_p).cgs.value
-    wall = z - (1 + z) * (Planck18.H(z) * radius * units.Mpc / constants.c).to_value("")
+    nearer = Planck18.comoving_distance(z) - (1 + z) * radius * units.Mpc
+    wall = z_at_value(Planck18.comoving_distance, nearer).value
     path = (constants.c / Planck18.H0).cgs.value
 
     def per_redshift(at):
         ratio = LYA * (1 + at) / (wavelength * (1 + z))
-        width = (centre * (ratio - 1)) ** 2 + DECAY_RATE**2 * ratio**6 / 4
-        section = 3 * (1e-8 * LYA * DECAY_RATE) ** 2 / (8 * np.pi) * ratio**4 / width
+        width = (centre * (ratio - 1)) ** 2 + DECAY_RATE**2 / 4
+        section = 3 * (1e-8 * LYA * DECAY_RATE) ** 2 / (8 * np.pi) * correction(LYA / ratio) / width
         return density * (1 + at) ** 2 * section * path * Planck18.inv_efunc(at)
 
     return quad(per_redshift, NEUTRAL_DOWN_TO, wall, limit=200, epsabs=0)[0]
@@ -98,12 +107,12 @@ def prism_mock(seed, index):
 
 
 def score(job):
-    """Whether each interval holds the truth, the CPU seconds, and whether a line was fitted."""
+    """Whether each interval holds the truth, and the CPU seconds."""
     spectrum, truth = prism_mock(*job)
     guess = round(truth["z"] + np.random.default_rng(job).normal(0, 0.2), 1)
     result, seconds = timed(lyakit.fit, spectrum, guess, geometry="damped", misfit=0, seed=1)
     held = [holds(result, name, truth[name]) for name in ("z", "log_nh", "beta")]
-    return *held, seconds, result.posterior["ew_line"].max() > 0
+    return *held, seconds
 
 
 def halves(spectrum):
@@ -159,7 +168,7 @@ def jwst(pattern, **options):
 def on_jwst(report):
     spectrum, settings = jwst("GS_z13*"), {"geometry": "damped", "seed": 1}
     for label, igm in (("a neutral IGM", {"igm_neutral": 1, "igm_bubble": 0.01}), ("any IGM", {})):
-        result = lyakit.fit(spectrum, priors={"f_cov": 0, **igm}, **settings)
+        result = lyakit.fit(spectrum, priors={**PLAIN, **igm}, **settings)
         z = float(result.posterior["z_sys"].median())
         report(f"GS-z13-0 with no absorber, behind {label}: z", z, GS_Z13 - 0.07, GS_Z13 + 0.07)
     samples = lyakit.fit(spectrum, **settings).posterior
@@ -211,13 +220,12 @@ def on_troughs(report):
 
 
 def on_mocks(report, count, seed):
-    *held, seconds, has_line = np.array(
+    *held, seconds = np.array(
         in_parallel(score, [(seed, index) for index in range(count)], "Prism mocks"), float
     ).T
     for name, column in zip(("z", "log_nh", "beta"), held, strict=True):
         report(f"{count} prism mocks: 68% coverage of {name}", column.mean(), 0.60, 0.78)
     report("  median CPU seconds a fit", np.median(seconds), at_most=2)
-    report("  share given a line that is not there", has_line.mean())
 
 
 def main():

@@ -19,15 +19,16 @@ BASELINE_EW = "ew_reionised"
 """The row that has the line as it would be seen if reionisation were over."""
 
 
-def labels_of(model: Model, free: Collection[str]) -> dict[str, dict[str, Any]]:
+def labels_of(model: Model, free: Collection[str], has_line: bool) -> dict[str, dict[str, Any]]:
     """The attributes of `z` and of each parameter. One that is fixed by default, and is not
-    `free`, stands for a part of the model that is switched off."""
+    `free`, stands for a part of the model that is switched off. So does a line that is not seen."""
     labels: dict[str, dict[str, Any]] = {"z": {"long_name": "the model's redshift", "nuisance": 1}}
     of_the_igm = model.igm.parameters if model.igm else ()
     for p in model.parameters:
         labels[p.name] = {"units": p.unit, "long_name": p.description, "log": int(p.log)}
         labels[p.name]["part"] = "geometry" if p in model.geometry.parameters else "degrader"
         is_idle = isinstance(p.prior, Fixed) and p.name not in free
+        is_idle |= p.name in model.geometry.line_parameters and not has_line
         labels[p.name] |= {"nuisance": 1} if p in of_the_igm or is_idle else {}
     return labels
 
@@ -49,7 +50,7 @@ def derived(
         share = _transmitted_fraction(lines, models, values)
         found["f_igm"] = share, {"long_name": "share of the line that the IGM transmits"}
     if geometry.line_parameters and has_line:
-        emitted, names = values[geometry.line_parameters[0]], " ".join(geometry.line_parameters)
+        emitted = values[strength := geometry.line_parameters[0]]
         about = {"units": "Angstrom", "long_name": "rest-frame equivalent width", "nuisance": 0}
         found["ew"] = emitted * share, about
         if igm and len((later := igm.at_redshift(BASELINE_Z)).parameters) < len(igm.parameters):
@@ -57,7 +58,8 @@ def derived(
                 lines, [replace(one, igm=later) for one in models], values
             )
             about = {"units": "Angstrom", "long_name": "the same, if reionisation were over"}
-            found[BASELINE_EW] = emitted * share, about | {"line_parameters": names}
+            about |= {"strength": strength, "like_a_wing": " ".join(geometry.like_a_wing)}
+            found[BASELINE_EW] = emitted * share, about
     found |= {name: (v.values, v.attrs) for name, v in geometry.derived(flat).items()}
 
     samples = np.stack([q.samples[:, :256] for q in parameters.values()], axis=1)

@@ -84,6 +84,7 @@ def flag_modes(remarks: Remarks, model: Model, values: Values, ordered: Values) 
     scales = [p.name for p in model.parameters if p.log]
     # The IGM's parameters are marginalised over, and their own modes concern no one.
     nuisance = {p.name for p in model.igm.parameters} if model.igm else set()
+    nuisance |= set(model.geometry.line_parameters)  # A weak line, or none, is one solution.
     wanted = [name for name in values if name not in nuisance] or list(values)
     for row in np.flatnonzero(has_modes({name: ordered[name] for name in wanted}, scales)).tolist():
         samples = {name: values[name][row] for name in wanted}

@@ -40,6 +40,9 @@ class Geometry(ABC):
     line_parameters: ClassVar[tuple[str, ...]] = ()
     """If it needs no line but can have one: the names of that line's parameters, with its rest
     equivalent width first. Fits then report `ew`, and a neutral fraction uses the line."""
+    like_a_wing: tuple[str, ...] = ()
+    """The parameters that can pass for the IGM's damping wing. A neutral fraction is fitted with
+    their populations."""
     default_for_breaks: ClassVar[bool] = False
     """Whether `measure` and neutral fractions take it as the model of a break and its line.
     Subclasses do not inherit the claim."""

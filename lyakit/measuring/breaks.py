@@ -33,6 +33,8 @@ SPAN, CONTINUUM_FROM, FEWEST = (1060.0, 1750.0), 1290.0, 3
 DRAWS, LEAST_EFFECTIVE = 1024, 20
 ROUGHNESS, FOREST_SCATTER = 0.025, 0.3
 """The shares by which a real continuum departs from a power law, and the forest from its mean."""
+UNBROKEN, DETECTED = 0.8, 5.0
+"""A spectrum has no break if this share of what the IGM should take is there, at so many σ."""
 CALIBRATION, UNKNOWN_Z = 0.04, 0.3
 """The error of the wavelength scale, and that of a redshift that comes from the line itself, in
 units of the instrument's FWHM."""
@@ -73,7 +75,7 @@ def has_break(lines: LineWindows) -> Array:
 
 def over_break(lines: LineWindows, row: int, z: float, z_error: float) -> OverBreak | None:
     """At the systemic `z`, or at about that if its error is NaN. There is none if the spectrum is
-    too short to hold a continuum."""
+    too short to hold a continuum, or shows no break."""
     wavelength, flux, error = lines.surroundings.select(row)
     fwhm, mode = float(lines.fwhm[row]), lines.other_lines[row]
     z, z_error = _redshift(lines, row, z, z_error)
@@ -116,6 +118,8 @@ def over_break(lines: LineWindows, row: int, z: float, z_error: float) -> OverBr
         widths, widths
     )
 
+    if mean[2] > UNBROKEN * mean[0] > DETECTED * np.sqrt(total[2, 2]):
+        return None
     model = np.full(flux.size, np.nan)
     model[inside] = unit * np.einsum("k,kc,kcm->m", weights, best[:, :-1], templates[:, :-1])
     if isinstance(sharpness, Gaussian):

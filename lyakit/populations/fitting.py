@@ -156,8 +156,8 @@ def fit_population(
             )
         whole = _fitted(source, shapes, asked, has_bins=by is not None)
         galaxies = _galaxies(stored, members, asked, column, trend)
-        if is_neutral:
-            galaxies["z"] = "galaxy", redshifts_of(stored)[members.rows]
+        if is_neutral and np.isfinite(z := redshifts_of(stored)[members.rows]).all():
+            galaxies["z"] = "galaxy", z
         name = by if isinstance(by, str) else "value"
         parts = [] if column is None else split_by(name, galaxies["by"].values, bins)
         by_bin = {

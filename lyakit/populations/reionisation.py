@@ -64,7 +64,6 @@ def shows_wings(batch: xr.Dataset) -> bool:
 
 def neutral_members(batch: xr.Dataset, exclude: list[str], baseline: Baseline) -> Members:
     """From a batch or a table."""
-    z = redshifts_of(batch)
     if shows_wings(batch):
         members = members_of(batch, NEUTRAL, exclude, {}, log=False)
         assert isinstance(members.likelihoods, Sampled)
@@ -77,6 +76,9 @@ def neutral_members(batch: xr.Dataset, exclude: list[str], baseline: Baseline) -
             "A neutral fraction needs a batch that was fitted with --geometry damped above z = 6, "
             "or else equivalent widths."
         )
+    z = redshifts_of(batch)
+    if np.isnan(z).all():
+        raise LyakitError("A neutral fraction needs each galaxy's redshift, in a column z.")
     is_early = np.array([bool(_prior_on_neutral(_step(x))) for x in np.nan_to_num(z).tolist()])
     lacking = {"have no redshift": np.isnan(z), "lie after reionisation": ~is_early}
     members = members_of(batch, "ew", exclude, lacking, log=False)
@@ -107,11 +109,11 @@ def with_model_error(found: Inferred) -> Inferred:
 
 
 def redshifts_of(batch: xr.Dataset) -> Array:
-    """Each row's, from the best column that there is."""
+    """Each row's, from the best column that there is; or NaN."""
     for name in REDSHIFTS:
         if (z := _numbers(batch, name)) is not None:
             return np.where((z > 0) & (z < 30), z, np.nan)
-    raise LyakitError("A neutral fraction needs each galaxy's redshift, in a column z.")
+    return np.full(batch.sizes["spectrum"], np.nan)
 
 
 def magnitudes_of(batch: xr.Dataset) -> Array:
@@ -135,16 +137,18 @@ def _numbers(batch: xr.Dataset, name: str) -> Array | None:
 def _with_lines(
     batch: xr.Dataset, rows: Array, galaxies: Sampled, baseline: Baseline, m_uv: Array
 ) -> Sampled:
-    """The baseline stands for the populations of the line's parameters."""
+    """The baseline is the population of the lines. Of the other parameters, only those that can
+    pass for a damping wing have one, since each leaves fewer samples."""
     if BASELINE_EW not in batch:
         return galaxies
-    strength, *shape = batch[BASELINE_EW].attrs["line_parameters"].split()
+    about = batch[BASELINE_EW].attrs
+    strength, kept = about["strength"], [NEUTRAL, *about["like_a_wing"].split()]
     if strength not in galaxies.columns or not all(galaxies.columns[strength].priors):
         return galaxies
     samples, priors, _ = galaxies.columns[strength]
     log_prior = np.array(list(map(log_density_in_log, priors, samples)))  # type: ignore[arg-type]
     log_ew = np.log(sampled_column(batch, BASELINE_EW, rows) + 1e-30)
-    columns = {name: x for name, x in galaxies.columns.items() if name not in (strength, *shape)}
+    columns = {name: x for name, x in galaxies.columns.items() if name in kept}
     emission = Emission.of(baseline, m_uv, log_ew, log_prior)
     return replace(galaxies, columns=columns, emission=emission, strength=strength)
 

@@ -69,6 +69,7 @@ class Damped(lyakit.Geometry):
     offsets = OFFSETS
     needs_line = False
     default_for_breaks = True
+    like_a_wing: tuple[str, ...] = ("log_nh", "beta")
     line_parameters = tuple(OF_A_LINE)
 
     def __init__(self, continuum: Any = None, line: bool | Literal["auto"] = "auto") -> None:
@@ -94,6 +95,7 @@ class Damped(lyakit.Geometry):
             adapted._set_priors({"f_cov": (PARTLY_COVERED, None)})
         else:
             adapted._tabulate(OFFSETS[::2])
+            adapted.like_a_wing = (*self.like_a_wing, "f_two_photon", "sharpness")
         if self.continuum is None:
             adapted._set_priors({"f_two_photon": (NEBULAR, None)})
         caveat = EMITTER if contents.has_line else ABSORBER

@@ -93,11 +93,13 @@ class Igm(lyakit.Degrader):
         values = dict(super().completed(given, rng))
         if "igm_wing" not in {p.name for p in self.parameters}:
             return values
-        # A bubble that is given lies in uniform gas. Any other is drawn from the neutral fraction.
+        # A bubble that is given lies in uniform gas. Any other follows from the neutral fraction.
         if "igm_bubble" in given:
             return {**values, "igm_wing": values["igm_neutral"], **given}
+        count, is_drawn = len(values["z"]), self.model == "scatter" or "igm_neutral" in given
         for p in (p for p in patchy.PARAMETERS[1:] if p.name not in given):
-            values[p.name] = p.default_prior.given(values).quantile(rng.random(len(values["z"])))
+            shares = rng.random(count) if is_drawn else np.full(count, 0.5)
+            values[p.name] = p.default_prior.given(values).quantile(shares)
         return values
 
     def forest_transmission(self, z: Array) -> Array:

@@ -168,7 +168,7 @@ def test_the_jades_grating_and_prism_fit_together(reference_data):
     assert ew["p16"] < alone.to_dict()["parameters"]["ew"]["p50"] < ew["p84"]
 
 
-def test_a_line_that_a_galaxy_lacks_is_blank_in_the_table(tmp_path):
+def test_a_line_that_a_galaxy_lacks_is_a_limit_in_the_table(tmp_path):
     known = {
         "z": 7.5,
         "log_nh": 20,
@@ -186,6 +186,5 @@ def test_a_line_that_a_galaxy_lacks_is_blank_in_the_table(tmp_path):
     lyakit.batch(pd.DataFrame(rows), tmp_path / "out", geometry="damped", seed=1, workers=1)
     lines = (tmp_path / "out" / "results.tex").read_text("utf-8").splitlines()
     (dark,), (bright,) = ([x for x in lines if name in x] for name in ("dark", "bright"))
-    assert "250" not in dark
     assert dark.count("&") == bright.count("&")
-    assert dark.count("--") == bright.count("--") + 3
+    assert dark.count("<") > bright.count("<")

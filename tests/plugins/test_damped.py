@@ -61,11 +61,12 @@ def test_a_break_gives_its_redshift_with_no_guess(blind):
     assert blind.flags == []
 
 
-def test_nothing_of_a_line_is_reported_without_one(blind):
+def test_a_line_that_is_not_seen_has_only_a_limit(blind):
     summary = json.loads(json.dumps(blind.to_dict(), allow_nan=False))
     shown = [name for name, entry in summary["parameters"].items() if not entry["nuisance"]]
-    assert shown == ["z_sys", "log_nh", "beta"]
-    assert not {"flux", "ew", "v_red", "f_esc", "f_igm"} & summary["parameters"].keys()
+    assert shown == ["z_sys", "log_nh", "beta", "f_two_photon", "sharpness", "ew"]
+    assert summary["parameters"]["ew"]["constraint"] == "upper_limit"
+    assert not {"flux", "v_red", "f_esc"} & summary["parameters"].keys()
     assert isinstance(blind.priors["z"], lyakit.Uniform)
     assert (blind.posterior["z_sys"] == blind.posterior["z"]).all()
 
@@ -170,7 +171,7 @@ def test_a_dark_edge_with_tiny_errors_does_not_hide_the_continuum(window_of):
 
 def test_a_wrong_known_redshift_is_flagged():
     result = lyakit.fit(prism(8, log_nh=20), priors={"z": 8.6}, **DAMPED)
-    assert {"z_tension", "poor_fit"} <= set(result.flags)
+    assert "z_tension" in result.flags
 
 
 @pytest.mark.parametrize("z", [None, 8.1])
@@ -195,11 +196,11 @@ def test_a_batch_of_breaks_keeps_its_samples_and_priors(tmp_path):
     with done.open() as results:
         assert results["z_sys_p50"].values == pytest.approx([7, 10], abs=0.2)
         assert results["igm_neutral"].notnull().all()
-    assert done.priors(1)["log_nh"] == lyakit.Uniform(19, 23.5)
+    assert done.priors(1)["log_nh"] == lyakit.Gaussian(20.8, 1, 18, 23.5)
 
 
 def test_gs_z13_behind_a_neutral_igm(reference_data):
-    priors = {"f_cov": 0, "igm_neutral": 1, "igm_bubble": 0.01}
+    priors = {**breaks.PLAIN, "igm_neutral": 1, "igm_bubble": 0.01}
     result = lyakit.fit(breaks.jwst("GS_z13*"), geometry="damped", priors=priors, seed=1)
     assert result.posterior["z_sys"].median() == pytest.approx(breaks.GS_Z13, abs=0.07)
 

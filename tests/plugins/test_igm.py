@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
 import xarray as xr
-from astropy.cosmology import Planck18
-from scipy.integrate import quad
 
 import lyakit
+from benchmarks.breaks import igm_depth
 from benchmarks.common import holds
 from lyakit import LYA, LyakitError
-from lyakit_igm import damping
 
 GAS = {"v_exp": 60, "log_nh": 19, "tau_a": 0.1, "ew_in": 80, "sigma_in": 250}
 
@@ -46,17 +44,7 @@ def test_each_of_many_mocks_has_the_igm_of_its_own_redshift():
 
 def test_the_damping_wing_matches_a_direct_integral():
     z, velocity, radius = 8, 400, 0.5
-    hubble, decay, centre = Planck18.H, 6.265e8, 2.99792458e18 / LYA
-    hydrogen = 0.755 * Planck18.Ob0 * Planck18.critical_density0.value / 1.6735e-24
-
-    def per_redshift(at):
-        ratio = (1 + at) / (1 + z) / (1 + velocity / 299_792.458)
-        lorentzian = decay**2 * ratio**4 / (2 * np.pi * centre * (ratio - 1)) ** 2
-        cross_section = 3 * (LYA * 1e-8) ** 2 / (8 * np.pi) * lorentzian
-        return hydrogen * (1 + at) ** 2 * cross_section * 2.99792458e10 / hubble(at).to_value("1/s")
-
-    wall = z - (1 + z) * hubble(z).value * radius / 299_792.458
-    expected = quad(per_redshift, damping.NEUTRAL_DOWN_TO, wall, limit=200)[0]
+    expected = igm_depth(LYA * (1 + velocity / lyakit.SPEED_OF_LIGHT), z, radius)
     curve = transmission(z, igm_neutral=0.7, igm_bubble=radius, igm_infall=0)
     assert -np.log(curve.interp(wavelength=velocity)) == pytest.approx(0.7 * expected, rel=0.03)
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from lyakit_mcmc.chains import sample
 from lyakit_mcmc.importance import Pool
-from lyakit_mcmc.mixture import Mixture, log_densities
+from lyakit_mcmc.mixture import DEGREES_OF_FREEDOM, Mixture, log_densities
 
 WIDTH = 0.02
 
@@ -55,7 +55,7 @@ def test_a_mixtures_density_is_that_of_students_t():
     factors = np.linalg.cholesky(scale)[None]
     mixture = Mixture(np.ones(1), np.ones((1, 2)), factors, np.linalg.inv(factors))
     points = mixture.draw(2500, np.random.default_rng(1))
-    expected = stats.multivariate_t([1, 1], scale, df=8).logpdf(points)
+    expected = stats.multivariate_t([1, 1], scale, df=DEGREES_OF_FREEDOM).logpdf(points)
     np.testing.assert_allclose(log_densities([mixture], points)[0], expected, atol=1e-4)
 
 
@@ -64,7 +64,7 @@ def test_a_very_narrow_mode_far_from_the_origin_keeps_its_density():
     points = rng.normal([3, -3, 2], [1e-5, 1e-5, 1], (4000, 3))
     fitted = Mixture.fit(points, rng, most=1)
     np.testing.assert_allclose(np.diag(fitted.factors[0]), [1e-5, 1e-5, 1], rtol=0.05)
-    expected = stats.multivariate_t(np.zeros(3), df=8).logpdf(
+    expected = stats.multivariate_t(np.zeros(3), df=DEGREES_OF_FREEDOM).logpdf(
         (points - fitted.means[0]) @ fitted.whitening[0].T
     )
     expected -= np.log(np.diag(fitted.factors[0])).sum()

@@ -119,11 +119,10 @@ def test_no_spread_is_an_upper_limit(tmp_path, rng):
 def test_a_shared_value_from_galaxies_that_give_only_limits(tmp_path, rng, truth):
     seen = rng.normal(truth, 0.5, 100)
     samples = posterior(rng, seen, 0.5, 8192, 0, 1)
-    write_batch(tmp_path, samples, lyakit.Uniform(0, 1), "igm_neutral")
-    found, x = fit_population(tmp_path, "igm_neutral", shared=True), np.linspace(0, 1, 2000)
+    write_batch(tmp_path, samples, lyakit.Uniform(0, 1))
+    found, x = fit_population(tmp_path, "x", shared=True), np.linspace(0, 1, 2000)
     agrees(found.posterior["mean"], *moments(x, stats.norm.logpdf(x, seen.mean(), 0.05)), 0.4)
     assert found.to_dict()["parameters"]["spread"]["p84"] == 0
-    assert "bubble" in str(found)
     assert found.flags == []
     found.plot(tmp_path / "shared.png")
 

@@ -85,8 +85,8 @@ def test_the_published_fraction_of_binospec(reference_data, cli):
     [
         ("ew\n1\n2\n", {}, "no errors of ew.*ew_error"),
         ("name,flux\na,1\nb,2\n", {}, "Unknown column 'ew'.*flux"),
-        ("ew,ew_error\n<5,1\n2,1\n", {}, "'<5'.*ew_limit"),
-        ("ew,ew_error\n5,-1\n2,1\n", {}, "negative ew_error"),
+        ("ew,ew_error\nfive,1\n2,1\n", {}, "'five' for its ew"),
+        ("ew,ew_error\n5,-1\n2,1\n", {}, "negative error of ew"),
         ("ew,ew_error\n5,1\n2,1\n", {"against": "mass"}, "Unknown column 'mass'"),
         ("ew,ew_error,x\n5,1,1\n2,1,1\n3,1,1\n", {"against": "x"}, "differ in x"),
         ("ew,ew_error\n5,1\n2,1\n", {"at": 3}, "--against"),

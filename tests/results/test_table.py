@@ -60,7 +60,7 @@ def test_a_line_without_dust_gives_a_limit(truth):
 
 @pytest.mark.parametrize("neutral", [0.02, 0.98])
 def test_one_line_does_not_measure_the_neutral_fraction(truth, neutral):
-    gas = truth | {"z": 7.5, "igm_neutral": neutral}
+    gas = truth | {"z": 7.5, "igm_neutral": neutral, "igm_bubble": 1}
     spectrum = lyakit.mock(resolution=1000, snr=10, seed=1, **gas)
     result = lyakit.fit(spectrum, 7.5, misfit=0, seed=1)
     assert constraints(result)["igm_neutral"] == "prior"
