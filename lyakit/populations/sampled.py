@@ -30,6 +30,8 @@ STANDS_IN = 0.25
 NARROWEST = 0.5
 """The other parameters' populations are at least this share of a galaxy's error wide. Too few
 samples would lie within narrower ones."""
+SMOOTHING = 0.1
+"""No galaxy's likelihood has finer detail than this in the neutral fraction."""
 WIDER = 1.4
 """The prior of a further fit is so many times as wide as the population may be."""
 BEYOND_CHANCE = 4.0
@@ -279,11 +281,9 @@ class Sampled(Likelihoods):
             axis.whole.parameters(own) for axis, own in zip(self._axes[1:], others, strict=True)
         ]
         widths = np.maximum([p["width"] for p in each], self._floors[:, None])
-        # The samples are smoothed, since none has exactly the one value. A baseline leaves about a
-        # quarter of them.
-        if shape.shared:
+        if shape.shared:  # The samples are smoothed, since none has exactly the one value.
             widths[0] = (
-                1.4 * (self.count / (4 if self.emission else 1)) ** -0.25 * self._axes[0].error
+                SMOOTHING if self.emission else 1.4 * self.count**-0.25 * self._axes[0].error
             )
         return np.array([p["centre"] for p in each]), widths
 

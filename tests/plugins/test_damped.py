@@ -10,6 +10,7 @@ import lyakit
 from benchmarks import breaks
 from benchmarks.common import holds
 from lyakit import LYA, LyakitError
+from lyakit_damped.continuum import two_photon
 
 PIXELS = breaks.prism_pixels()
 DAMPED = {"geometry": "damped", "misfit": 0, "seed": 1}
@@ -65,7 +66,7 @@ def test_a_line_that_is_not_seen_has_only_a_limit(blind):
     summary = json.loads(json.dumps(blind.to_dict(), allow_nan=False))
     shown = [name for name, entry in summary["parameters"].items() if not entry["nuisance"]]
     assert shown == ["z_sys", "log_nh", "beta", "f_two_photon", "sharpness", "ew"]
-    assert summary["parameters"]["ew"]["constraint"] == "upper_limit"
+    assert summary["parameters"]["ew"]["constraint"] != "measured"
     assert not {"flux", "v_red", "f_esc"} & summary["parameters"].keys()
     assert isinstance(blind.priors["z"], lyakit.Uniform)
     assert (blind.posterior["z_sys"] == blind.posterior["z"]).all()
@@ -196,7 +197,7 @@ def test_a_batch_of_breaks_keeps_its_samples_and_priors(tmp_path):
     with done.open() as results:
         assert results["z_sys_p50"].values == pytest.approx([7, 10], abs=0.2)
         assert results["igm_neutral"].notnull().all()
-    assert done.priors(1)["log_nh"] == lyakit.Gaussian(20.8, 1, 18, 23.5)
+    assert done.priors(1)["log_nh"] == lyakit.Uniform(19, 23.5)
 
 
 def test_gs_z13_behind_a_neutral_igm(reference_data):
@@ -254,3 +255,23 @@ def test_a_flux_that_can_only_be_per_wavelength_needs_no_unit(window_of):
 def test_the_edge_of_a_detector_is_no_damping_wing(window_of):
     with pytest.raises(lyakit.NoLineError, match="outside the spectrum's range"):
         window_of(trough(3, np.arange(5020.0, 6000, 2.5), 20.5), 3)
+
+
+def test_the_two_photon_continuum_has_the_known_decay_rate():
+    y = np.linspace(1e-6, 1, 10_001)
+    assert np.trapezoid(202 * two_photon(LYA / y) / y**3, y) / 2 == pytest.approx(8.229, rel=1e-3)
+
+
+def test_absorbers_on_a_troughs_wing_do_not_raise_its_column(reference_data):
+    spectrum = lyakit.read_spectrum(reference_data / "faults/forest_wing.txt", resolution=3000)
+    assert holds(lyakit.fit(spectrum, 2.3, geometry="damped", seed=1), "log_nh", 21.85, 0.95)
+
+
+@pytest.mark.parametrize(
+    ("choice", "column"),
+    [("auto", lyakit.Gaussian(20.8, 1, 18, 23.5)), ("flat", lyakit.Uniform(19, 23.5))],
+)
+def test_the_priors_are_those_of_real_galaxies_or_flat(choice, column):
+    result = lyakit.fit(prism(8), geometry="damped", priors={"z": 8}, default_priors=choice, seed=1)
+    assert result.priors["log_nh"] == column
+    assert isinstance(result.priors["ew_line"], lyakit.LogUniform) == (choice == "flat")

@@ -1,11 +1,15 @@
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import lyakit
+from benchmarks import sightlines
 from benchmarks.breaks import igm_depth
 from benchmarks.common import holds
 from lyakit import LYA, LyakitError
+from lyakit_igm import patchy
 
 GAS = {"v_exp": 60, "log_nh": 19, "tau_a": 0.1, "ew_in": 80, "sigma_in": 250}
 
@@ -127,3 +131,39 @@ def test_a_malformed_curve_is_refused_by_name(tmp_path, rows, message):
     with pytest.raises(LyakitError, match=message) as refusal:
         transmission(3, tmp_path / "curve.txt")
     assert "curve.txt" in str(refusal.value)
+
+
+@pytest.mark.parametrize("snapshot", [1, 3, 5])
+def test_mocks_draw_sightlines_like_the_simulated_ones(reference_data, snapshot):
+    box = sightlines.snapshots().isel(snapshot=snapshot)
+    z, neutral = float(box["z"]), np.full(1000, float(box["mean_neutral"]))
+    plain = {"log_nh": 20, "beta": 0, "f_cov": 0, "igm_infall": 0, "fwhm": 2, "seed": 1}
+    seen = LYA * (1 + z) * (1 + 500 / lyakit.SPEED_OF_LIGHT)
+    pixels = seen + np.arange(-10.0, 11)
+    ours = lyakit.mock("damped", z=z, igm_neutral=neutral, wavelength=pixels, **plain)["flux"][
+        :, 10
+    ]
+    theirs = np.exp(-sightlines.exact_depth(snapshot, z, np.array([500.0])))
+    assert np.percentile(ours, [16, 50, 84]) == pytest.approx(
+        np.percentile(theirs, [16, 50, 84]), abs=0.05
+    )
+
+
+def test_the_shipped_sightlines_follow_from_their_recipe(reference_data):
+    shipped = json.loads(patchy.FILE.read_text("utf-8"))
+    for name, column in sightlines.fitted().items():
+        assert shipped[name] == pytest.approx(column, abs=0.01)
+
+
+def test_the_transmission_near_line_centre_follows_a_simulation(reference_data):
+    _, theirs, ours = sightlines.near_line_centre()
+    assert abs(ours - theirs).max() < 0.1
+
+
+def test_a_bubbles_prior_follows_the_neutral_fraction_unless_it_is_given():
+    model = lyakit.Model.assemble("damped", 8.0)
+    bubble = next(p.default_prior for p in model.parameters if p.name == "igm_bubble")
+    given = bubble.given({"z": np.full(2, 8.0), "igm_neutral": np.array([0.1, 0.9])})
+    large, small = given.quantile(np.full(2, 0.5))
+    assert large > 30 * small
+    assert bubble.between(0.1, 3) == lyakit.LogUniform(0.1, 3)

@@ -121,3 +121,27 @@ def test_the_galaxies_are_fitted_again_until_they_bear_the_population(shells):
 def test_samples_that_cannot_bear_it_give_no_number(shells):
     with pytest.raises(LyakitError, match=r"cannot bear .* Allow them to be fitted again"):
         fit_population(shells, "log_nh", refit=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ew,ew_error,ew_upper_limit\n30,3,\n50,5,\n,,12\n-99,-99,20\n",
+        "ew,ew_error\n30,3\n50,5\n<12,...\n< 20,\n",
+        "ew,ew_error,ew_limit\n30,3,0\n50,5,0\n12,,1\n20,,1\n",
+        "ew,ew_error,ew_limit\n30,3,9\n50,5,0\n0,0,12\n0,0,20\n",
+    ],
+)
+def test_limits_are_read_as_people_write_them(tmp_path, text):
+    (tmp_path / "table.csv").write_text(text)
+    galaxies = fit_population(tmp_path / "table.csv", "ew").galaxies
+    assert galaxies["p50"].values.tolist() == [30, 50, 12, 20]
+    assert galaxies["constraint"].values.tolist() == ["measured"] * 2 + ["upper_limit"] * 2
+
+
+def test_the_fraction_of_exact_values_is_their_count_whatever_their_shape():
+    values = np.concatenate([np.linspace(1, 20, 25), np.linspace(26, 40, 60), np.full(15, 300.0)])
+    table = pd.DataFrame({"ew": values, "ew_error": 0.0})
+    fraction = fit_population(table, "ew", above=25).posterior["fraction"]
+    assert fraction.median() == pytest.approx(0.75, abs=0.01)
+    assert fraction.std() > 0.04

@@ -16,7 +16,7 @@ FLUX = 60 * np.exp(-0.5 * ((WAVELENGTH - 4 * lyakit.LYA) / 3) ** 2)
 
 def measured(noise, stated=1.0, continuum=3):
     spectra = Spectra(*np.broadcast_arrays(WAVELENGTH, continuum + FLUX + noise, stated, 2.5))
-    (lines,) = find_lines(spectra, np.full(len(noise), 3.0), xr.Dataset()).windows
+    (lines,) = find_lines(spectra, np.full(len(noise), 3.0), xr.Dataset(), identify=False).windows
     assert len(lines) == len(noise)
     return lines
 
