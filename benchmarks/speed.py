@@ -40,7 +40,7 @@ def sampling_seconds(method, rows, spectra):
     fitting, seconds = load_method(lyakit.FitConfig(method=method)), []
     for row, spectrum in zip(rows, spectra, strict=True):
         lines = find_line(spectrum, row["z"])[np.zeros(COPIES, int)]
-        (problem,) = fitting.problems.of(lines[0], [None])
+        (problem,) = fitting.problems.of([lines[0]], [None])
         batch = lines, [problem.model] * COPIES, [problem.priors] * COPIES, range(COPIES)
         with single_threaded():
             seconds.append(timed(fitting.part.fit_many, *batch)[1] / COPIES)

@@ -19,7 +19,7 @@ from lyakit.inference.loading import load_method
 from lyakit.inference.method import Method
 from lyakit.inference.one_galaxy import analyse_galaxy
 from lyakit.model.parameters import REDSHIFT
-from lyakit.remarks import Remark, notes_of, warnings_of, worded
+from lyakit.remarks import Remark, in_words, worded
 from lyakit.results.galaxies import Outcome, Results
 from lyakit.spectra.many import SpectrumSet, is_many
 
@@ -69,7 +69,7 @@ def estimate_redshift(
 
 def _attributes(method: Method, seed: int, remarks: list[Remark]) -> dict[str, Any]:
     about = {"method": method.name, "long_name": "systemic redshift", "seed": seed}
-    return {**about, "warnings": warnings_of(remarks), "notes": notes_of(remarks)}
+    return about | in_words(remarks)
 
 
 def _of_many(method: Method, spectra: xr.Dataset, z: Any, seed: int) -> xr.DataArray:

@@ -49,6 +49,7 @@ def fit(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     latex: options.Latex = False,
+    verbose: options.Verbose = False,
     *,
     fitting: Fitting,
     reading: Reading,
@@ -64,7 +65,7 @@ def fit(
         inputs=[given, reading, config],
     )
     result = lyakit.fit(reading.spectra(given, z), z, seed=seed, config=config)
-    options.print_result(result, as_json, latex, nuisance)
+    options.print_result(result, as_json, latex, verbose, nuisance)
     save = partial(result.save, overwrite=overwrite)
     options.write_outputs((output, save), (plot, result.plot), (corner, result.corner))
 
@@ -84,6 +85,7 @@ def redshift(
         Path | None, Option(metavar="IMAGE", help="Save the whole spectrum, with its lines marked.")
     ] = None,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
     *,
     fitting: Fitting,
     reading: Reading,
@@ -96,7 +98,7 @@ def redshift(
     spectrum = reading.spectrum(file, z)
     z_sys = lyakit.estimate_redshift(spectrum, z, seed=seed, config=config)
     summary = redshift_summary(z_sys)
-    print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
+    print(json.dumps(summary, indent=2) if as_json else format_summary(summary, verbose=verbose))
     options.write_outputs((plot, lambda path: lyakit.plot_lines(spectrum, z_sys, path)))
 
 

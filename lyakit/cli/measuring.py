@@ -60,6 +60,7 @@ def measure(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     latex: options.Latex = False,
+    verbose: options.Verbose = False,
     *,
     reading: Reading,
 ) -> None:
@@ -93,7 +94,7 @@ def measure(
         config=known.config("measure", reading),
         **{name: value for name, value in given.items() if value is not None},
     )
-    options.print_result(found, as_json, latex)
+    options.print_result(found, as_json, latex, verbose)
     options.write_outputs((output, partial(found.save, overwrite=overwrite)), (plot, found.plot))
 
 

@@ -54,6 +54,7 @@ ResultFile = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Latex = Annotated[bool, Option("--latex", help="Print the table as LaTeX; flags go to stderr.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the routine notes.")]
 Settings = Annotated[
     list[str], Argument(metavar="[GEOMETRY] NAME=VALUE...", help="Such as: thin-shell v_exp=200")
 ]
@@ -84,7 +85,9 @@ def check_format(as_json: bool, latex: bool) -> None:
         raise LyakitError("Give --json or --latex, not both.")
 
 
-def print_result(result: "Exportable", as_json: bool, latex: bool, nuisance: bool = False) -> None:
+def print_result(
+    result: "Exportable", as_json: bool, latex: bool, verbose: bool, nuisance: bool = False
+) -> None:
     from lyakit.results.summary import format_remarks, format_summary
 
     summary = result.to_dict()
@@ -96,7 +99,7 @@ def print_result(result: "Exportable", as_json: bool, latex: bool, nuisance: boo
         for flag in format_remarks({**summary, "notes": []}):
             print(flag, file=sys.stderr)
     else:
-        print(format_summary(summary, nuisance), flush=True)
+        print(format_summary(summary, nuisance, verbose), flush=True)
 
 
 def geometry_of(name: str, **files: Path | None) -> "lyakit.Geometry":
@@ -127,7 +130,7 @@ def model_settings(items: list[str]) -> tuple[str, dict[str, Any]]:
 
 def number(name: str, text: str) -> float:
     try:
-        return float(text)
+        return float(text.replace("−", "-"))
     except ValueError:
         raise LyakitError(f"{name} must be a number, not {text!r}.") from None
 

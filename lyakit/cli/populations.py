@@ -70,6 +70,7 @@ def population(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     latex: options.Latex = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Fit the mean, spread, fraction or trend of a quantity over a sample of galaxies.
 
@@ -97,5 +98,5 @@ def population(
         log=log,
         exclude=exclude or (),
     )
-    options.print_result(found, as_json, latex)
+    options.print_result(found, as_json, latex, verbose)
     options.write_outputs((output, partial(found.save, overwrite=overwrite)), (plot, found.plot))

@@ -5,7 +5,7 @@ from functools import lru_cache
 import xarray as xr
 
 from lyakit._support.arrays import Array
-from lyakit.remarks import Remark, remark, worded
+from lyakit.remarks import ROUTINE_NOTES, Remark, remark, worded
 from lyakit.spectra import spectrum
 from lyakit.spectra.noise import Noise
 
@@ -31,5 +31,5 @@ def _noise_note(
 
 def on_reading(origin: xr.Dataset, mask: list[tuple[float, float]]) -> list[Remark]:
     """The notes of the spectra's reader, and one on each range that the user has masked."""
-    read = worded({}, spectrum.notes_of(origin))
+    read = worded({}, spectrum.notes_of(origin), origin.attrs.get(ROUTINE_NOTES, ()))
     return read + [remark("masked.range", low=low, high=high) for low, high in mask]

@@ -47,6 +47,7 @@ from lyakit.populations.sampled import Sampled
 from lyakit.populations.shape import LOGNORMAL, Shape
 from lyakit.populations.summaries import Question, summary_of
 from lyakit.populations.tables import is_equivalent_width, table_as_batch
+from lyakit.remarks import ROUTINE_NOTES
 
 __all__ = ["Population", "fit_population"]
 
@@ -174,6 +175,7 @@ def fit_population(
         )
         warnings |= remarks.flag_sample(stored, members, asked, trend.seen)
         notes = remarks.notes_on_fit(whole.diagnostics, shapes, whole.found)
+        diagnostics = whole.diagnostics | {ROUTINE_NOTES: notes.copy()}
         notes += remarks.notes_on_bins(parts, members, name, parameter)
         notes += remarks.notes_on(stored, members, parameter, exclude)
         if usual:
@@ -191,7 +193,7 @@ def fit_population(
         left_out=members.left_out,
         warnings=warnings,
         notes=notes,
-        diagnostics=whole.diagnostics,
+        diagnostics=diagnostics,
         provenance={"batch": _name_of(batch), "exclude": exclude, "versions": storage.versions()},
         above=above,
         against=against,

@@ -8,6 +8,7 @@ import xarray as xr
 
 from lyakit._support import storage
 from lyakit.populations.shape import EXPONENTIAL, GAUSSIAN, LOGNORMAL, Shape
+from lyakit.remarks import ROUTINE_NOTES
 from lyakit.results.exports import KEYS, Exportable, as_table
 from lyakit.results.summary import percentiles
 
@@ -80,6 +81,7 @@ class Population(Exportable):
         heading = f"{self.parameter} of {count} galaxies, as "
         heading += "one value that they share" if self.shared else model
         about = {"heading": heading, "count": count, "flags": self.flags, "bins": bins}
+        about[ROUTINE_NOTES] = self.diagnostics.get(ROUTINE_NOTES, [])
         return self._metadata() | about | {"parameters": self._entries(self.posterior)}
 
     def to_table(self) -> "QTable":

@@ -1,15 +1,18 @@
 """Flags and notes. Each is a code with values, and is put into words only when it is shown."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lyakit.remarks.flags import FLAGS
-from lyakit.remarks.notes import NOTES
+from lyakit.remarks.notes import NOTES, ROUTINE
 
 PLAIN_NOTE = "note"
 """The code of a note that comes as text."""
+ROUTINE_NOTES = "routine_notes"
+"""The key of those that assume nothing, in a spectrum's attributes and in a result's summary. It is
+also the code of such a note that comes as text."""
 
 
 class Remark(NamedTuple):
@@ -53,10 +56,14 @@ def remark(code: str, /, **values: Any) -> Remark:
     return Remark(code, values, code in FLAGS)
 
 
-def worded(warnings: Mapping[str, str], notes: Iterable[str]) -> list[Remark]:
+def worded(
+    warnings: Mapping[str, str], notes: Iterable[str], routine: Container[str] = ()
+) -> list[Remark]:
     """The remarks of a plugin or a file, which gives each flag's explanation and each note."""
     flags = [Remark(flag, {}, True, text) for flag, text in warnings.items()]
-    return flags + [Remark(PLAIN_NOTE, {}, False, text) for text in notes]
+    return flags + [
+        Remark(ROUTINE_NOTES if text in routine else PLAIN_NOTE, {}, False, text) for text in notes
+    ]
 
 
 def add_remark(remarks: Remarks, where: Any, code: str, /, **values: Any) -> None:
@@ -86,3 +93,9 @@ def warnings_of(remarks: Iterable[Remark]) -> dict[str, str]:
 
 def notes_of(remarks: Iterable[Remark]) -> list[str]:
     return list({one.text: None for one in remarks if not one.is_flag})
+
+
+def in_words(remarks: Sequence[Remark]) -> dict[str, Any]:
+    """The `warnings` and the `notes`, and which of those are routine."""
+    routine = notes_of(one for one in remarks if one.code in {*ROUTINE, ROUTINE_NOTES})
+    return {"warnings": warnings_of(remarks), "notes": notes_of(remarks), ROUTINE_NOTES: routine}

@@ -124,3 +124,11 @@ NOTES: dict[str, str | Callable[..., str]] = {
     "km/s. Give more digits, or its own error (--z-error, or the column z_error), which is 0 if it "
     "is exact.",
 }
+ROUTINE = (
+    *("masked.range", "masked.airglow", "noise", "window", "slope.per_angstrom", "ranges"),
+    *("spectra.fitted", "spectra.main", "spectra.combined", "spectra.ew", "bootstrap"),
+    *("luminosity.no_unit", "luminosity.near", "f_esc.relation", "f_lyc"),
+    *("z_sys.supplied", "z_sys.model", "z_sys.calibrated"),
+)
+"""The notes that say how a number was made, and assume nothing that a user could put right. They
+are printed only on request."""

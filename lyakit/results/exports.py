@@ -40,7 +40,12 @@ class Exportable(ABC):
         return list(self.warnings)
 
     def __repr__(self) -> str:
-        return format_summary(self.to_dict())
+        return self.table()
+
+    def table(self, nuisance: bool = False, verbose: bool = False) -> str:
+        """What `print` shows. `nuisance` adds the rows that are not for publication, and `verbose`
+        the routine notes."""
+        return format_summary(self.to_dict(), nuisance, verbose)
 
     def to_table(self) -> "QTable":
         """One row, with a batch's columns and astropy's units. `vstack` joins many."""

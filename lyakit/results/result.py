@@ -12,10 +12,10 @@ import xarray as xr
 from lyakit._support import storage
 from lyakit._support.arguments import checks_types
 from lyakit.model.priors import Prior, rebuild_prior
-from lyakit.remarks import Remark, notes_of, warnings_of
+from lyakit.remarks import Remark, in_words, notes_of, warnings_of
 from lyakit.results import migrations
 from lyakit.results.exports import Exportable, as_inference_data
-from lyakit.results.summary import format_summary, percentiles
+from lyakit.results.summary import percentiles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,13 +109,9 @@ class Result(Exportable):
         """Those of the fit, rebuilt from its provenance."""
         return {name: rebuild_prior(prior) for name, prior in self.provenance["priors"].items()}
 
-    def table(self, nuisance: bool = False) -> str:
-        """What `print` shows; with `nuisance`, also the rows that are not for publication."""
-        return format_summary(self.to_dict(), nuisance)
-
     def to_dict(self) -> dict[str, Any]:
         """Everything but the samples and the spectra, in types that JSON can hold."""
-        remarks = {"warnings": self.warnings, "notes": self.notes, "flags": self.flags}
+        remarks = in_words(self.remarks) | {"flags": self.flags}
         parameters = {str(name): percentiles(self.posterior[name]) for name in self.posterior}
         return {**self._metadata(), "seed": self.seed, **remarks, "parameters": parameters}
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from lyakit.remarks import ROUTINE_NOTES
+
 WIDTH = 96
 
 
@@ -28,7 +30,9 @@ def percentiles(samples: xr.DataArray) -> dict[str, Any]:
 
 def redshift_summary(z_sys: xr.DataArray) -> dict[str, Any]:
     """What `estimate_redshift` gave for one spectrum, in the shape of a fit's `to_dict()`."""
-    about = {name: z_sys.attrs[name] for name in ("method", "seed", "warnings", "notes")}
+    about = {
+        name: z_sys.attrs[name] for name in ("method", "seed", "warnings", "notes", ROUTINE_NOTES)
+    }
     about |= {
         name: z_sys.attrs[name] for name in ("p_lya", "lines", "modes") if name in z_sys.attrs
     }
@@ -108,13 +112,17 @@ def format_heading(summary: Mapping[str, Any]) -> str:
     return f"{summary['geometry']} by {method}: {quality}"
 
 
-def format_summary(summary: Mapping[str, Any], nuisance: bool = False) -> str:
-    """The readable form of a result's `to_dict()`, with or without its `nuisance` rows."""
+def format_summary(
+    summary: Mapping[str, Any], nuisance: bool = False, verbose: bool = False
+) -> str:
+    """The readable form of a result's `to_dict()`, with or without its `nuisance` rows. Only a
+    `verbose` one has the routine notes."""
     entries, heading = shown_entries(summary, nuisance), format_heading(summary)
     lines = [heading, ""] * bool(heading) + format_rows(table_rows(entries), "<>>><<")
     hidden = [n for n, x in summary["parameters"].items() if x["nuisance"] and n not in entries]
     left_out = [f"Not shown, unless --nuisance is given: {', '.join(hidden)}."] if hidden else []
-    remarks = format_remarks({**summary, "notes": [*left_out, *summary["notes"]]})
+    everything = {**summary, "notes": [*left_out, *summary["notes"]], ROUTINE_NOTES: []}
+    remarks = format_remarks(everything if verbose else summary)
     return "\n".join([*lines, "", *remarks]).rstrip()
 
 
@@ -129,4 +137,5 @@ def format_remarks(summary: Mapping[str, Any]) -> list[str]:
     return [
         textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
         for text in (*summary["notes"], *flags)
+        if text not in summary.get(ROUTINE_NOTES, ())
     ]

@@ -16,7 +16,7 @@ class Converted(NamedTuple):
 
     Attributes:
         unit: the flux's unit, if it is known.
-        note: what was read, and in which units.
+        notes: what was read and in which units, and the next. Each is true if it assumes nothing.
         frame_note: whether the wavelengths were in air or in vacuum, and why.
         attrs: `vacuum_assumed`, if no frame was stated and air would shift the wavelengths.
     """
@@ -25,7 +25,7 @@ class Converted(NamedTuple):
     flux: Array
     error: Array
     unit: str | None
-    note: str
+    notes: dict[str, bool]
     frame_note: str
     attrs: dict[str, Any]
 
@@ -52,5 +52,7 @@ def convert(
         flux, error = flux * scaling.factor, error * scaling.factor
     if check and scaling.is_cgs:
         units.check_plausible(flux, raw.flux_unit)
-    note = " ".join([*raw.notes, on_unit, scaling.note])
-    return Converted(wavelength, flux, error, scaling.unit, note, on_frame + reason, attrs)
+    note = " ".join([*raw.source, *raw.notes, on_unit, scaling.note])
+    notes = {note: bool(raw.unit and raw.flux_unit and not raw.notes)}
+    notes[on_frame + reason] = not (attrs or (reason and frame == "air"))
+    return Converted(wavelength, flux, error, scaling.unit, notes, on_frame + reason, attrs)

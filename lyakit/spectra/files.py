@@ -60,7 +60,7 @@ def read_spectrum(
             table, reader = read_content(content, request)
             stored = table if isinstance(table, xr.Dataset) else from_columns(table, request)
         if not isinstance(stored, xr.Dataset):
-            stored.notes.insert(0, f"Read as {reader}.")
+            stored.source.insert(0, f"Read as {reader}.")
             spectrum = from_raw(stored, z, line_spread)
         else:
             spectrum = stored

@@ -8,6 +8,7 @@ Facts that the code needs are attributes of their own, which are present only wh
 - `noise_estimated`: the errors come from the scatter of the flux.
 - `vacuum_assumed`: no frame was stated, and air would shift the wavelengths.
 - `resolution_range`: the Å that a preset or a table covers, if some pixels lie beyond them.
+- `routine_notes`: those of the `notes` that assume nothing.
 - `filled_slit`: the `fwhm` is a preset's for a source that fills the slit, and may be too wide.
 - `resolution_hint`: a sentence on why the file's header gave no resolution.
 - `z_of_axis`: the redshift of the zero of a velocity axis.
@@ -23,6 +24,7 @@ from numpy.typing import ArrayLike
 
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
+from lyakit.remarks import ROUTINE_NOTES
 from lyakit.spectra import units
 from lyakit.spectra.cleaning import clean
 from lyakit.spectra.conversion import convert
@@ -120,8 +122,9 @@ def _unit(array: Any) -> Any:
 
 
 def from_columns(table: Columns, request: Request) -> RawSpectrum:
-    roles, notes = choose_roles(table, request)
+    roles, (on_columns, *notes) = choose_roles(table, request)
     raw = raw_spectrum(table, roles, request)
+    raw.source.append(on_columns)
     raw.notes += [*dict.fromkeys(request.notes), *notes]
     return raw
 
@@ -161,7 +164,10 @@ def from_raw(
         notes = widths.notes
         if np.isfinite(widths.fwhm).any():
             spectrum["fwhm"] = "wavelength", widths.fwhm * np.ones(shape)
-    return tidy(with_notes(spectrum, converted.note, converted.frame_note, *notes))
+    spectrum.attrs[ROUTINE_NOTES] = [
+        note for note, is_routine in converted.notes.items() if is_routine
+    ]
+    return tidy(with_notes(spectrum, *converted.notes, *notes))
 
 
 def with_flux_unit(spectrum: xr.Dataset, unit: Any) -> xr.Dataset:

@@ -28,6 +28,7 @@ from lyakit.model.parameters import REDSHIFT
 from lyakit.model.prior_choice import UserPrior
 from lyakit.model.priors import EitherSign
 from lyakit.registry import installed, load_geometry
+from lyakit.remarks import ROUTINE_NOTES
 from lyakit.results.result import Result
 from lyakit.results.summary import format_remarks, format_rows, percentiles, rounded
 from lyakit.spectra.readers import open_if_netcdf
@@ -69,6 +70,7 @@ class Ranking:
             "models": models,
             "error_scale": scale,
             "left_out": self.left_out,
+            ROUTINE_NOTES: self.best.to_dict()[ROUTINE_NOTES],
             "notes": [*self.best.notes, *(f"Left out {n}: {w}" for n, w in self.left_out.items())],
             "warnings": self.best.warnings,
         }

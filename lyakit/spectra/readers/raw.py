@@ -37,6 +37,8 @@ class RawSpectrum:
     """Words that name the instrument and its set-up."""
     attrs: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    source: list[str] = field(default_factory=list)
+    """Sentences on the format and the columns that it came from."""
 
 
 def standard_deviation(kind: str, values: Array, flux: Array | float = 1.0) -> Array:
