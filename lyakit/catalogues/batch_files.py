@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import xarray as xr
 from lyakit._support import storage
 from lyakit._support.arguments import checks_types
 from lyakit._support.arrays import Array
-from lyakit._support.errors import LyakitError
+from lyakit._support.errors import LyakitError, unknown_name
 from lyakit._support.netcdf_locks import NETCDF_LOCK, open_netcdf
 from lyakit._support.paths import as_path
 from lyakit._support.spreadsheet import write_csv
@@ -23,12 +23,16 @@ from lyakit.catalogues.runner import SAMPLES_AT_ONCE
 from lyakit.model.priors import Prior, rebuild_prior
 from lyakit.reports import batch as report
 from lyakit.results import migrations
-from lyakit.results.columns import columns_of, in_order
+from lyakit.results.columns import PERCENTILES, STATISTICS, columns_of, in_order
 from lyakit.results.quantity import thinned
+from lyakit.spectra.readers.table import heading_for, plain_name
 
 TABLE, SAMPLES, LATEX = "results.csv", "results.nc", "results.tex"
 PLOT_FORMATS = ("png", "pdf", "svg")
-OUTPUTS = (SAMPLES, TABLE, LATEX, *(f"sample.{kind}" for kind in PLOT_FORMATS))
+FIGURES = [f"{name}.{kind}" for name in ("sample", "profiles") for kind in PLOT_FORMATS]
+OUTPUTS = SAMPLES, TABLE, LATEX, *FIGURES
+MOST_PROFILES = 200
+"""The figure of the profiles shows so many of the first rows."""
 ROWS_AT_ONCE = 2000
 WINDOWS, WINDOW_START, WINDOW_SIZE = "windows", "window_start", "window_size"
 """The variables that hold every row's packed windows, end to end, and where each row's lie."""
@@ -122,29 +126,73 @@ def read_priors(folder: storage.PathLike, row: int) -> dict[str, Prior]:
     return {name: rebuild_prior(prior) for name, prior in described.items()}
 
 
-def write_for_papers(folder: Path, count: int, plot: str) -> None:
-    """The LaTeX table, if the `count` of rows is small; and the figure, in the format `plot`.
+def write_for_papers(folder: Path, catalogue: Catalogue, plot: str, chosen: Sequence[str]) -> None:
+    """The LaTeX table, if there are few rows; and the figure, in the format `plot`. They show the
+    `chosen` columns, or else all that can be published.
 
     What an earlier run wrote is brought up to date, or removed where it no longer applies.
     """
-    pictures = [folder / f"sample.{suffix}" for suffix in PLOT_FORMATS]
-    pictures = [path for path in pictures if path.suffix[1:] == plot or path.exists()]
-    if count > report.MOST_ROWS and not pictures:  # Opening a long file reads all its text.
+    pictures, is_short = _pictures(folder / "sample", plot), len(catalogue) <= report.MOST_ROWS
+    if not (is_short or pictures):  # Opening a long file reads all its text.
         (folder / LATEX).unlink(missing_ok=True)
         return
     with open_netcdf(folder / SAMPLES) as stored:
-        names = report.shown_quantities(stored)
-        results = report.without_placeholders(stored, names)
-        if names and count <= report.MOST_ROWS:
-            report.write_latex(results, folder / LATEX)
+        usual = report.shown_quantities(stored)
+        chosen = chosen if usual else []  # Every row failed.
+        # One name is drawn against the usual ones.
+        drawn = chosen if len(chosen) > 1 else list(dict.fromkeys([*chosen, *usual]))
+        results = report.without_placeholders(_with_columns(stored, catalogue, chosen), drawn)
+        if usual and is_short:
+            report.write_latex(results, chosen or usual, folder / LATEX)
         else:
             (folder / LATEX).unlink(missing_ok=True)
         for path in pictures:
-            if len(names) > 1:
+            if len(drawn) > 1:
                 from lyakit.plots.figures import finished
                 from lyakit.plots.sample import plot_sample
 
-                finished(plot_sample(results, names), path)
+                finished(plot_sample(results, drawn, chosen[0] if chosen else ""), path)
+            else:
+                path.unlink(missing_ok=True)
+
+
+def _with_columns(results: xr.Dataset, catalogue: Catalogue, names: Sequence[str]) -> xr.Dataset:
+    """The results, in which those `names` that are statistics or the catalogue's columns are
+    quantities too, with no errors."""
+    sampled = report.sampled_quantities(results)
+    for name in (name for name in names if name not in sampled):
+        if name in STATISTICS:
+            values, unit = results[name].values, ""
+        elif heading := heading_for(catalogue.carried, plain_name(name)):
+            values, unit = catalogue.numbers(heading), catalogue.units.get(heading, "")
+        else:
+            error = unknown_name(
+                "column to show", name, [*sampled, *STATISTICS, *catalogue.carried]
+            )
+            raise LyakitError(f"{error} The fits are kept, so another choice repeats none of them.")
+        own = name, *(f"{name}_p{p}" for p in PERCENTILES)
+        results = results.assign(dict.fromkeys(own, ("spectrum", values, {"units": unit})))
+    return results
+
+
+def write_profiles(journal: Journal, names: Sequence[str], folder: Path, plot: str) -> None:
+    """The figure of the rows' profiles, in the format `plot` and in any that an earlier run
+    wrote."""
+    for path in _pictures(folder / "profiles", plot):
+        from lyakit.plots.figures import finished
+        from lyakit.plots.profiles import plot_profiles
+
+        # A row has no plot if it failed, or was last fitted without one.
+        drawn = [one.position for one in journal.read(slice(0, MOST_PROFILES)) if one.plot]
+        if named := [(names[row], x) for row in drawn if (x := journal.setting(f"profile {row}"))]:
+            finished(plot_profiles(named, len(names)), path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _pictures(stem: Path, plot: str) -> list[Path]:
+    paths = (stem.with_suffix(f".{suffix}") for suffix in PLOT_FORMATS)
+    return [path for path in paths if path.suffix[1:] == plot or path.exists()]
 
 
 def _put(file: Any, name: str, part: slice, array: Array, attrs: Mapping[str, Any]) -> None:

@@ -3,12 +3,12 @@
 import inspect
 import sys
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xarray as xr
 
@@ -26,6 +26,7 @@ from lyakit.catalogues.identity import identity_of
 from lyakit.catalogues.journal import Journal
 from lyakit.catalogues.opening import AnyCatalogue, open_catalogue, take_reading
 from lyakit.catalogues.packed_windows import packed_windows
+from lyakit.catalogues.reading import readable_from
 from lyakit.catalogues.records import NO_RESOLUTION, Record, records_of
 from lyakit.catalogues.refitting import settings_to_store
 from lyakit.catalogues.resuming import Resumption, plot_name, results_folder
@@ -52,8 +53,17 @@ SYSTEMIC = "z_sys", "zsys", "z_systemic", "z_neb", "z_spec", "zspec"
 
 Task = tuple[Block, list[str]]
 """A block, with the title of each picture if any are wanted."""
-Finished = list[tuple[Record, bytes | None]]
-"""Records, each with its picture if one was wanted."""
+
+
+class Drawn(NamedTuple):
+    """A fit's own figure; and its panel among the profiles, if it is one of the first rows."""
+
+    image: bytes
+    profile: dict[str, Any] | None
+
+
+Finished = list[tuple[Record, Drawn | None]]
+"""Records, each with its pictures if they were wanted."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +119,7 @@ def batch(
     samples: int | None = None,
     plots: bool = False,
     plot_format: str | None = None,
+    show: str | Sequence[str] = (),
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -128,13 +139,22 @@ def batch(
         z: the guess for spectra that have none of their own.
         seed: with none, that of the run being resumed, or else a fresh one.
         samples: how many to keep of each posterior; by default 1024 of `mcmc`'s, 32 of a network's.
-        plots: whether to draw each fit, in `plots/`, and the whole sample.
+        plots: whether to draw each fit, in `plots/`; all their profiles; and the whole sample.
         plot_format: png, which is the default, pdf or svg.
+        show: the quantities, or the catalogue's columns of numbers, that `results.tex` lists and
+            that the sample's figure draws against the first. Changing them refits nothing.
+            They may be given as `columns` too, which as a dictionary is that of `read_spectrum`.
         overwrite: whether to discard finished results of other options or other spectra.
         workers, scheduler: how many local processes, or the address of a Dask scheduler.
         config, settings: as for `fit`, but the `method` may also be a redshift estimator, or
             "measure" with its options; and the options of `read_spectrum`.
     """
+    if isinstance(settings.get("columns"), str | list | tuple):
+        if show:
+            raise LyakitError("Give the quantities as columns or as show, not both.")
+        show = settings.pop("columns")
+    listed = show.split(",") if isinstance(show, str) else show
+    chosen = list(dict.fromkeys(filter(None, (str(name).strip() for name in listed))))
     reading = take_reading(settings)
     reading |= {"lsf": as_path(reading["lsf"]).absolute()} if "lsf" in reading else {}
     method = load_ready(config := FitConfig.of(config, **settings))
@@ -155,7 +175,7 @@ def batch(
     to_refit = settings_to_store(method)
 
     with open_catalogue(catalogue, reading, z, [config]) as rows:
-        galaxies = for_method(rows, method)
+        galaxies = for_method(readable_from(as_path(output), rows), method)
         kept = _samples_to_keep(samples, method.usual_samples, len(galaxies))
         with (
             results_folder(output, overwrite, [rows.files(), reading, config]) as folder,
@@ -177,7 +197,8 @@ def batch(
             resumed.check_nothing_is_lost()
             about = log.setting("run") | {"versions": storage.versions(), "settings": to_refit}
             batch_files.write_results(log, galaxies, folder, about)
-            batch_files.write_for_papers(folder, len(galaxies), plot)
+            batch_files.write_profiles(log, galaxies.names, folder, plot)
+            batch_files.write_for_papers(folder, galaxies, plot, chosen)
             return _summary(log, galaxies, folder, len(galaxies) - len(resumed.pending), run.seed)
 
 
@@ -238,11 +259,14 @@ def _fit_block(run: Run, plot_format: str, task: Task) -> Finished:
         if (record := finished[row][0]).status != OK:
             continue
         from lyakit.plots.figures import rendered
+        from lyakit.plots.profiles import profile_of
 
         try:
-            figure = result_of(run.method, results, run.seed, row=row).plot(title=title)
+            result = result_of(run.method, results, run.seed, row=row)
+            image = rendered(result.plot(title=title), plot_format)
+            profile = profile_of(result) if record.position < batch_files.MOST_PROFILES else None
             plot = plot_name(record.position, title, plot_format)
-            finished[row] = record._replace(plot=plot), rendered(figure, plot_format)
+            finished[row] = record._replace(plot=plot), Drawn(image, profile)
         except Exception as error:
             (failed,) = records_of(Results.failed({record.position: error}), [record.checksum])
             finished[row] = failed, None
@@ -253,10 +277,12 @@ def _store(
     finished: Finished, galaxies: Catalogue, resumed: Resumption, log: Journal, folder: Path
 ) -> Finished:
     """Returns them once they are safe."""
-    for record, image in finished:
-        if record.plot and image:
+    for record, drawn in finished:
+        if record.plot and drawn:
             with storage.replacing(storage.make_folder(folder / "plots") / record.plot) as path:
-                path.write_bytes(image)
+                path.write_bytes(drawn.image)
+            if drawn.profile:
+                log.note(f"profile {record.position}", drawn.profile)
     records = [r for r, _ in finished if resumed.may_store(r, galaxies.names[r.position])]
     log.add(sorted(records, key=lambda record: record.position))
     resumed.remove_outdated_plots(records)

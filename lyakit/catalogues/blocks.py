@@ -83,8 +83,8 @@ class Block:
         index: their positions in the catalogue.
         z: their rough redshifts.
         entries: their spectra. A galaxy that has several is in as many entries.
-        cells: what a method may use: `z_prior`, the Balmer lines, `ebv`, the photometry, and their
-            errors.
+        cells: what a method may use: `z_prior`, the Balmer lines, `ebv`, `ebv_mw`, the photometry,
+            and their errors.
         truth: by parameter, to score a method by.
         faults: by row of the block, why a galaxy cannot be used.
     """
@@ -110,7 +110,8 @@ class Block:
             if (z := cells.get("z_prior")) is not None:
                 error = cells.get("z_prior_error")
                 prior = Gaussian(z, error) if error else Fixed(z)
-            known.append(Known(prior, balmer(cells), photometry(cells), error))
+            ebv_mw = cells.get("ebv_mw", shared.ebv_mw)
+            known.append(Known(prior, balmer(cells), photometry(cells), error, ebv_mw))
         return known
 
     def read(self, guess: float, failures: dict[int, Exception]) -> Iterator[Group]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Catalogue:
         identities: what tells each row's galaxy from another when its data change; empty text if
             nothing does.
         path: that of its file, unless it is in memory.
+        folder: where the paths in its cells start from, if it has any.
         listed: the other files that it reads.
         advice: what the user should be told of how it is read.
     """
@@ -56,6 +58,7 @@ class Catalogue:
     has_names: bool = False
     identities: Sequence[str] = ()
     path: str | None = None
+    folder: Path | None = None
     listed: Sequence[PathLike] = ()
     advice: list[str] = field(default_factory=list)
 

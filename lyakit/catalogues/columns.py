@@ -10,6 +10,7 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit._support.errors import LyakitError
+from lyakit.measuring.escape import MOST_EBV
 from lyakit.measuring.photometry import MOST_ERROR, POSSIBLE
 from lyakit.spectra.readers.table import heading_for, plain_name
 from lyakit.spectra.resolution import LINE_SPREAD
@@ -31,6 +32,7 @@ _ALPHA, _BETA = "h_?(?:alpha|a|α)(?:_?656[35])?", "h_?(?:beta|b|β)(?:_?486[13]
 _FLUXES = {"halpha_flux": _ALPHA, "hbeta_flux": _BETA}
 MEASURED = {name: f"(?:{line}_?flux|f(?:lux)?_?{line})" for name, line in _FLUXES.items()} | {
     "ebv": "(?:e_?b_?v(?:_?(?:neb|nebular|gas|balmer))?)",
+    "ebv_mw": "(?:e_?b_?v_?mw|mw_?e_?b_?v)",
     "m_uv": "(?:m_?(?:uv|1500))",
     "beta": "(?:(?:uv_?)?(?:beta|β)|(?:beta|β)_?uv|uv_?slope)",
 }
@@ -41,8 +43,9 @@ PATTERNS = MEASURED | {
     f"{name}_error": f"(?:{_ERROR}_?{spelling}|{spelling}_?{_ERROR})(_km_?s)?"
     for name, spelling in ({"z_prior": _PRIOR} | MEASURED).items()
 }
-LEAST_EBV, MOST_EBV = -0.3, 3.0
+LEAST_EBV = -0.3
 """Noise in a Balmer decrement can make E(B-V) a little negative, which means no dust."""
+RANGES = POSSIBLE | {"ebv": (LEAST_EBV, MOST_EBV), "ebv_mw": (-np.finfo(float).tiny, MOST_EBV)}
 _SIDE = "(?:_?(?:lo|low|lower|hi|high|up|upper|min|max|minus|plus|m|p|l|u|1|2|km_?s))?"
 _Z = f"(?:z|redshift|z_?sys|z_?spec|prior|{_PRIOR})"
 MAY_BE_PRIOR_ERROR = re.compile(
@@ -90,6 +93,20 @@ def meanings(headings: Collection[str]) -> dict[str, str]:
     return found
 
 
+def is_results(headings: Collection[str]) -> bool:
+    """Whether the table is the `results.csv` of a batch."""
+    return {"status", "flags", "z_line"} <= set(headings)
+
+
+def meanings_in_results(headings: Collection[str]) -> dict[str, str]:
+    """`meanings`, among the columns that a batch copied from its catalogue. Those follow its
+    `notes`, and have a prefix if it has one of the same name, such as `flux_unit`."""
+    listed = list(headings)
+    copied = listed[listed.index("notes") + 1 :] if "notes" in listed else listed
+    original = {heading.removeprefix("input_"): heading for heading in copied}
+    return {name: original[heading] for name, heading in meanings(original).items()}
+
+
 def converted(
     numbers: Mapping[str, Array], headings: Mapping[str, str], units: Mapping[str, str]
 ) -> dict[str, Array]:
@@ -130,7 +147,7 @@ def measured_cells(
         if error in numbers:
             own = _flux_scale(headings[error], units) if is_flux else None
             errors = np.nan_to_num(numbers[error], posinf=-1) * (own or scale)
-        low, high = (POSSIBLE | {"ebv": (LEAST_EBV, MOST_EBV)}).get(name, (0, np.finfo(float).max))
+        low, high = RANGES.get(name, (0, np.finfo(float).max))
         usable = (values > low) & (values <= high) & (errors >= 0)
         if name in PHOTOMETRY:
             usable &= errors <= MOST_ERROR

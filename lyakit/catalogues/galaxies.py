@@ -20,6 +20,7 @@ GUESSES_APART = 0.03
 """In ln(1 + z): about a prism's resolution. Guesses that differ by more are not of one galaxy."""
 SAME_REDSHIFT = 1e-5
 """In ln(1 + z): 3 km/s, which no result would show."""
+BETWEEN_FILES = "; "
 
 
 def labels_of(rows: Catalogue) -> list[str]:
@@ -73,7 +74,7 @@ def by_galaxy(rows: Catalogue, groups: list[Array], z_is_systemic: bool = False)
     carried = {heading: first_of(column, groups) for heading, column in rows.carried.items()}
     if heading := heading_for(rows.carried, *FILE):
         listed = ([str(rows.carried[heading][row]) for row in group] for group in groups)
-        carried[heading] = ["; ".join(filter(None, files)) for files in listed]
+        carried[heading] = [BETWEEN_FILES.join(filter(None, files)) for files in listed]
     faults = {at: _fault(rows, group, z_is_systemic) for at, group in enumerate(groups)}
     shared = [group for group in groups if len(group) > 1]
     text = f"{sum(map(len, shared))} rows share a {GALAXY}. Galaxies with several: {len(shared)}."

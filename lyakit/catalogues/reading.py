@@ -1,5 +1,6 @@
 """A catalogue from a table that names a file in each row, or from one dataset of many spectra."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -50,7 +51,8 @@ def from_table(
     files, named_by = table.columns[listing], table.find(*NAME)
     names = table.columns[named_by] if named_by else [""] * len(files)
     carried = {heading: column for heading, column in table.columns.items() if heading != named_by}
-    headings = columns.meanings(carried)
+    meanings = columns.meanings_in_results if columns.is_results(carried) else columns.meanings
+    headings = meanings(carried)
     texts = {name: table.columns[heading] for name, heading in headings.items() if name in AS_TEXT}
     if "lsf" in texts:
         texts["lsf"] = [text and str(_path(folder, text)) for text in texts["lsf"]]
@@ -86,6 +88,7 @@ def from_table(
         galaxies=table.columns.get(table.find(GALAXY) or ""),
         has_names=bool(named_by),
         identities=["" if row in spectra else names[row] or file for row, file in enumerate(files)],
+        folder=folder,
         listed=[*paths.values(), *set(texts.get("lsf", ()))],
     )
     numbers = table.numbers(numeric.values())[0]
@@ -100,6 +103,25 @@ def from_table(
     return replace(
         catalogue, cells={**cells, **{n: np.char.lower(x) for n, x in texts.items() if x}}
     )
+
+
+def readable_from(folder: Path, rows: Catalogue) -> Catalogue:
+    """The catalogue, with the `carried` columns that a table in `folder` needs to read the same
+    spectra: its paths start from there, and a resolution has its unit in its heading."""
+    if rows.folder is None:
+        return rows
+    start, folder = rows.folder.resolve(), folder.resolve()
+    start = Path(os.path.relpath(start, folder)) if start.anchor == folder.anchor else start
+    paths = heading_for(rows.carried, *FILE), rows.headings.get("lsf")
+    widths, carried = [rows.headings.get(name) for name in WIDTHS], {}
+    for heading, column in rows.carried.items():
+        if heading in paths:
+            column = [text and _path(start, text).as_posix() for text in column]
+        if heading in widths and (unit := rows.units.get(heading, "")) not in heading:
+            heading = f"{heading} ({unit})"
+        carried[heading] = column
+    original = dict(zip(carried, rows.carried, strict=True))
+    return replace(rows, carried=carried, numbers_of=lambda name: rows.numbers_of(original[name]))
 
 
 def from_dataset(dataset: xr.Dataset, reading: Mapping[str, Any], z: float | None) -> Catalogue:

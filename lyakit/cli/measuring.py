@@ -100,7 +100,7 @@ def measure(
 
 @options.with_groups
 def stack(
-    catalogue: Annotated[Path, Argument(help="As for `batch`.")],
+    catalogue: Annotated[Path, Argument(help="As for `batch`, or a batch's results.csv.")],
     output: options.Folder,
     z: Annotated[
         str | None,
@@ -109,7 +109,8 @@ def stack(
             "-z",
             "--redshift",
             metavar="COLUMN",
-            help="The systemic redshifts, or one number.  [default: z_prior, or else z]",
+            help="The systemic redshifts, or one number.  [default: a batch's z_sys, or else "
+            "z_prior, or else z]",
         ),
     ] = None,
     z_error: Annotated[

@@ -101,6 +101,10 @@ class Reading:
     no_other_lines: Annotated[
         bool, Option("--no-other-lines", help="Use Lyα or its break alone, and take it to be that.")
     ] = False
+    ebv_mw: Annotated[
+        float | None,
+        Option(metavar="MAG", help="Correct for the Milky Way's dust, of this E(B-V)."),
+    ] = None
 
     def read_options(self, at: int = 0, count: int = 1) -> dict[str, Any]:
         """Those of `read_spectrum`, for the file `at` this position among `count`."""
@@ -135,10 +139,11 @@ class Reading:
         return spectra
 
     def masking(self) -> dict[str, Any]:
-        """The `mask`, `airglow` and `other_lines` arguments of `fit` and `measure`."""
+        """The `mask`, `airglow`, `other_lines` and `ebv_mw` arguments of `fit` and `measure`."""
         mask = [options.parse_range("a mask", text) for text in self.mask or []]
         return {
             "mask": mask,
             "airglow": False if self.keep_airglow else None,
             "other_lines": not self.no_other_lines,
+            "ebv_mw": self.ebv_mw,
         }

@@ -28,9 +28,18 @@ def batch(
     ] = None,
     seed: options.Seed = None,
     plots: Annotated[
-        bool, Option("--plots", "--plot", help="Draw each fit, and the whole sample.")
+        bool, Option("--plots", "--plot", help="Draw each fit, all the profiles, and the sample.")
     ] = False,
     plot_format: Annotated[str | None, Option(help="png, pdf or svg.  [default: png]")] = None,
+    show: Annotated[
+        str | None,
+        Option(
+            "--columns",
+            "--show",
+            metavar="NAME,NAME",
+            help="The quantities of results.tex and sample.png, such as z_sys,ew,v_exp.",
+        ),
+    ] = None,
     samples: Annotated[
         int | None, Option(help="Kept of each posterior.  [default: 1024; 32 of a network's]")
     ] = None,
@@ -56,6 +65,7 @@ def batch(
         samples=samples,
         plots=plots,
         plot_format=plot_format,
+        show=show or (),
         overwrite=overwrite,
         workers=workers,
         scheduler=scheduler,

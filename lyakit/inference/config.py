@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from lyakit._support.config import InputFile
 from lyakit._support.errors import LyakitError
 from lyakit.inference.covariance import MISFIT
-from lyakit.measuring.escape import Balmer
+from lyakit.measuring.escape import MOST_EBV, Balmer
 from lyakit.measuring.photometry import Photometry
 from lyakit.model.forward import Continuum
 from lyakit.model.geometry_choice import UsesGeometry
@@ -54,6 +54,7 @@ class FitConfig(UsesGeometry, Balmer, Photometry):
             spectra.
         other_lines: whether the spectrum's other lines inform the result. If not, it rests on Lyα
             or its break alone, and a line that looks like another is flagged and not refused.
+        ebv_mw: the Milky Way's E(B-V), for which the spectra and the Balmer fluxes are corrected.
         halpha_flux, hbeta_flux, ebv: for the escape fraction: observed Balmer fluxes in erg/s/cm²,
             and the nebular E(B-V). Each may have its `_error`.
         m_uv, beta: for the continuum that the equivalent width refers to: the absolute AB magnitude
@@ -72,6 +73,7 @@ class FitConfig(UsesGeometry, Balmer, Photometry):
     mask: Annotated[list[tuple[float, float]], BeforeValidator(checked_ranges)] = Field([])
     airglow: bool | None = None
     other_lines: bool = True
+    ebv_mw: float | None = Field(None, ge=0, le=MOST_EBV)
 
     @field_validator("priors", mode="before")
     @classmethod

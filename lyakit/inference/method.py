@@ -24,7 +24,7 @@ from lyakit.remarks import Remarks, worded
 from lyakit.results.galaxies import Results
 
 SEARCHING = {"mask", "airglow", "other_lines"}
-FOR_ANY_METHOD = "method", "options", "network", *SEARCHING
+FOR_ANY_METHOD = "method", "options", "network", "ebv_mw", *SEARCHING
 """The settings of a `FitConfig` that every method takes."""
 RESAMPLES, FEW_RESAMPLES = 200, 30
 """How many of a stack's bootstrap resamples a quick method takes, and a slow one."""
@@ -37,12 +37,14 @@ class Known:
     Attributes:
         z: a prior on its systemic redshift.
         z_error: the stated error of a redshift that `measure` takes for the systemic one.
+        ebv_mw: the Milky Way's E(B-V) towards it.
     """
 
     z: Prior | None
     balmer: Balmer
     photometry: Photometry
     z_error: float | None = None
+    ebv_mw: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Method(ABC):
         for name, field in FitConfig.model_fields.items():
             if name not in self.settings and getattr(config, name) != field.default:
                 raise LyakitError(f"The method {self.name} takes no {name}; a fitter does.")
-        self.known = Known(self._known_redshift(), config, config)
+        self.known = Known(self._known_redshift(), config, config, ebv_mw=config.ebv_mw or 0.0)
 
     @property
     def guess(self) -> float:

@@ -30,6 +30,7 @@ RECORDED = {
     "mask",
     "airglow",
     "other_lines",
+    "ebv_mw",
     *Balmer.model_fields,
     *Photometry.model_fields,
 }
@@ -84,8 +85,8 @@ def measure(
         seed, config: as for `fit`.
         settings: `line_range` and `continuum_range`, as (low, high) in rest Å; `limit_fwhm`, the
             km/s that a limit assumes; `skewed`, "auto", "single" or "double", for skewed
-            Gaussians; and, as for `fit`, `mask`, `airglow`, `continuum`, `m_uv`, `beta` and the
-            Balmer fluxes.
+            Gaussians; and, as for `fit`, `mask`, `airglow`, `continuum`, `m_uv`, `beta`, `ebv_mw`
+            and the Balmer fluxes.
     """
     if "method" in settings:
         raise LyakitError("measure takes no method; fit does.")
@@ -105,6 +106,8 @@ def analyse_galaxy(method: Method, spectrum: Any, z: Any, seed: int) -> Results:
     if isinstance(spectrum, LineWindows):
         if len(spectrum) != 1:
             raise LyakitError(f"Give one line, not {len(spectrum)}.")
+        if method.known.ebv_mw:
+            raise LyakitError("ebv_mw corrects a spectrum, so give that in place of its window.")
         count = int(spectrum.index[0]) + 1
         job = Job(np.full(count, np.nan), [method.known] * count, lambda _: seed)
         return checked(analyse_windows(method, [[spectrum]], job))

@@ -12,7 +12,10 @@ from lyakit._support.parallel import single_threaded
 from lyakit.finding.members import Member
 from lyakit.finding.windows import Galaxies, select
 from lyakit.inference import bootstrap
+from lyakit.inference.foreground_dust import corrected_job, corrected_spectra
 from lyakit.inference.method import Job, Method
+from lyakit.measuring.escape import source_of_escape
+from lyakit.remarks import remark
 from lyakit.results.galaxies import Results
 
 
@@ -21,7 +24,7 @@ def analyse(method: Method, members: Sequence[Member], job: Job) -> Results:
 
     Every galaxy has a row of the results. No fault in one of them, or in a plugin, is raised.
     """
-    found = method.find(members, job)
+    found = method.find(corrected_spectra(members, job), job)
     parts = [Results.failed(found.failures), *_runs(method, found.groups, job)]
     results = Results.joined(parts)
     # A stack comes alone, so the job has just its entries.
@@ -46,7 +49,7 @@ def analyse_alike(
     """The results of each of the `fitters` in turn, on the same pixels, so that their evidences
     compare. The first alone finds the windows and masks spikes, and its failures stand for all."""
     first, *others = fitters
-    found = first.find(members, job)
+    found = first.find(corrected_spectra(members, job), job)
     results = Results.joined([Results.failed(found.failures), *_runs(first, found.groups, job)])
     yield results
     groups = {
@@ -82,7 +85,7 @@ def _attempt(method: Method, galaxies: Galaxies, job: Job) -> Iterator[Results]:
     start, index = time.process_time(), galaxies[0].index
     try:
         with single_threaded():
-            results = method.run(galaxies, job)
+            results = method.run(galaxies, corrected_job(galaxies, job))
     except Exception as error:
         if index.size == 1:
             yield Results.failed({int(index[0]): error})
@@ -92,6 +95,8 @@ def _attempt(method: Method, galaxies: Galaxies, job: Job) -> Iterator[Results]:
             yield from _attempt(method, select(galaxies, rows), job)
     else:
         seconds = (time.process_time() - start) / index.size
-        for outcome in results.outcomes:
+        for at, outcome in zip(results.index.tolist(), results.outcomes, strict=True):
             outcome.seconds = seconds
-        yield results
+            if ebv := job.known[at].ebv_mw:
+                outcome.remarks.append(remark("ebv_mw", ebv=ebv))
+        yield replace(results, statistics=results.statistics | source_of_escape(results))

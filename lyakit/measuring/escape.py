@@ -14,7 +14,9 @@ from lyakit._support.arrays import Array, even_shares
 from lyakit._support.config import Config
 from lyakit.remarks import Remark, Remarks, add_remark, remark
 from lyakit.results.constraints import LOWER_LIMIT, MEASURED, PRIOR, UPPER_LIMIT
+from lyakit.results.galaxies import Results
 from lyakit.results.quantity import Quantity
+from lyakit.results.summary import FROM_EW
 
 LYA_PER_HALPHA, HALPHA_PER_HBETA = 8.7, 2.86
 """Case B recombination at 10⁴ K."""
@@ -24,6 +26,7 @@ BALMER_SCATTER = 0.1
 """dex, from apertures, the dust law and the intrinsic ratio."""
 USUAL_EBV = 0.14, 0.1
 """The mean and spread of Flury et al.'s (2022) galaxies, for when the reddening is not known."""
+MOST_EBV = 3.0
 PLAUSIBLE = 1e-4, 3.0
 STRONG, MOST_BELOW_USUAL = 10.0, 30.0
 """With so many Å of equivalent width, a fraction this many times below the relation's is 5σ low."""
@@ -62,8 +65,8 @@ class Balmer(Config):
 
     @model_validator(mode="after")
     def _plausible(self) -> Self:
-        if (self.ebv or 0) > 3:
-            raise ValueError("ebv is E(B-V) in magnitudes, and at most 3")
+        if (self.ebv or 0) > MOST_EBV:
+            raise ValueError(f"ebv is E(B-V) in magnitudes, and at most {MOST_EBV:g}")
         return self
 
     @property
@@ -153,3 +156,11 @@ def escape_fraction(
             code = "f_esc_implausible.low" if is_strong else "f_esc_implausible"
             remarks[row].append(remark(code, f_esc=middle, **hint))
     return Quantity.of(f_esc, {"long_name": "Lyα escape fraction, to publish"}, constraint)
+
+
+def source_of_escape(results: Results) -> dict[str, Array]:
+    """The statistic FROM_EW, for results that have an escape fraction."""
+    if "f_esc" not in results.quantities:
+        return {}
+    follows = [any(one.code == "f_esc.relation" for one in x.remarks) for x in results.outcomes]
+    return {FROM_EW: np.where(np.isnan(results.quantities["f_esc"].at.p50), np.nan, follows)}

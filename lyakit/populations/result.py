@@ -1,5 +1,6 @@
 """What `lyakit.fit_population` returns, and its file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import xarray as xr
 from lyakit._support import storage
 from lyakit.populations.shape import EXPONENTIAL, GAUSSIAN, LOGNORMAL, Shape
 from lyakit.remarks import ROUTINE_NOTES
+from lyakit.results import latex
 from lyakit.results.exports import KEYS, Exportable, as_table
 from lyakit.results.summary import percentiles
 
@@ -22,6 +24,18 @@ MODELS = {
     LOGNORMAL: "a Gaussian in its log10",
     EXPONENTIAL: "an exponential",
 }
+MEANINGS = {
+    "mean": "Mean {name}",
+    "spread": "Intrinsic standard deviation",
+    "fraction": "Fraction with {name} above {above}",
+    "slope": "Slope of the mean with {against}",
+    "emitters": "Fraction with any emission",
+    "scale": "Mean {name} of the emitters",
+    "mean_log10": r"Mean of $\log_{{10}}$ {name}",
+    "spread_log10": r"Standard deviation of $\log_{{10}}$ {name}",
+    "slope_log10": r"Slope of the mean $\log_{{10}}$ {name} with {against}",
+}
+"""What each row is called in LaTeX."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,6 +135,30 @@ class Population(Exportable):
         posterior = stored.drop_dims(["bin", "galaxy"], errors="ignore")
         galaxies = stored.drop_dims(["bin", "sample"], errors="ignore")
         return cls(posterior, binned, galaxies, **metadata)
+
+    def _latex_rows(self, summary: Mapping[str, Any], nuisance: bool) -> list[list[str]]:
+        """The rows of the whole sample and of each bin, under a line that counts its galaxies."""
+        unit = latex.unit(summary["parameters"]["mean"]["unit"])
+        words = {
+            "name": latex.heading(self.parameter),
+            "above": f"${self.above or 0:g}$ {unit}".rstrip(),
+            "against": latex.heading(self.against or ""),
+        }
+        meanings = MEANINGS | ({"mean": "Shared value of {name}"} if self.shared else {})
+        where = ""
+        if self.against:
+            per = latex.unit(self.galaxies["against"].attrs.get("units", ""))
+            where = f", at {words['against']} $= {self.at:.4g}$ {per}".rstrip()
+        rows = []
+        for part in [{**summary, "label": "Whole sample"}, *summary["bins"]]:
+            count = f"{part['count']} {'galaxy' if part['count'] == 1 else 'galaxies'}"
+            rows.append([f"{latex.text(part['label'])}: {count}{where}"])
+            rows += [
+                [rf"\quad {meanings[name].format(**words)}", latex.cell(x), latex.unit(x["unit"])]
+                for name, x in part["parameters"].items()
+                if not x.get("assumed")
+            ]
+        return rows
 
     def _entries(self, samples: Any) -> dict[str, Any]:
         entries = {str(name): percentiles(samples[name]) for name in samples}

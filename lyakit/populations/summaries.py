@@ -94,7 +94,7 @@ def _labels(shape: Shape, asked: Question) -> dict[str, tuple[str, str]]:
     logged = f"log10({name} / {unit})" if unit else f"log10({name})"
     where = f" at {against} = {asked.at:.4g}" if against else ""
     mean = f"the shared value of {name}" if shape.shared else f"the mean of {name}"
-    slope_unit = f"({unit or 1}) / ({per})" if per else unit
+    slope_unit = _unit_of_ratio(unit, per)
     return {
         "mean": (unit, mean + where),
         "spread": (unit, "its standard deviation, without the errors"),
@@ -106,6 +106,13 @@ def _labels(shape: Shape, asked: Question) -> dict[str, tuple[str, str]]:
         "spread_log10": ("dex", "its standard deviation"),
         "slope_log10": ("dex", f"its change with {against}"),
     }
+
+
+def _unit_of_ratio(unit: str, per: str) -> str:
+    """Such as "Angstrom/mag", "1/Angstrom" or "Angstrom/(km/s)"."""
+    if not per:
+        return unit
+    return "" if unit == per else f"{unit or 1}/{per if per.isalpha() else f'({per})'}"
 
 
 def _constraint(samples: Array, prior: Array, name: str) -> int:

@@ -71,6 +71,8 @@ NOTES: dict[str, str | Callable[..., str]] = {
     "masked.range": "Masked {low:g} to {high:g} Å.",
     "masked.airglow": "Masked {line}.",
     "masked.spikes": _spikes,
+    "ebv_mw": "The spectra and any Balmer fluxes are corrected for the Milky Way's dust, with "
+    "E(B-V) = {ebv:g} (Cardelli et al. 1989, R_V = 3.1).",
     "noise": _noise,
     "blind.line": "With no redshift given, took the one clear line, at z = {z:.4f}.",
     "blind.break": "With no redshift given, took that of the {by}, near z = {z:.2f}.",

@@ -12,6 +12,7 @@ import xarray as xr
 from lyakit._support.errors import LyakitError
 from lyakit.results import latex
 from lyakit.results.summary import (
+    FROM_EW,
     format_heading,
     format_remarks,
     format_summary,
@@ -56,23 +57,29 @@ class Exportable(ABC):
             for key in KEYS[: 4 if limited(name) != name or "limit" not in entry else 5]:
                 columns[f"{name}_{key}"] = [entry[key]]
                 about[f"{name}_{key}"] = {"units": entry["unit"], "long_name": entry["description"]}
+        if FROM_EW in summary["diagnostics"]:
+            columns[FROM_EW] = [summary["diagnostics"][FROM_EW]]
         return as_table(columns, about, {key: summary[key] for key in ("warnings", "notes")})
 
     def to_latex(self, nuisance: bool = False) -> str:
         """A `tabular` of symbols, values and units; with `nuisance`, those rows too.
 
         Any flags are comments below it."""
-        entries = shown_entries(summary := self.to_dict(), nuisance)
+        summary = self.to_dict()
+        flags = "\n".join(format_remarks({**summary, "notes": []})).splitlines()
+        comments = "".join(f"% {line}\n" for line in flags)
+        rows = self._latex_rows(summary, nuisance)
+        return latex.tabular("lcl", [["Quantity", "Value", "Unit"]], rows) + comments
+
+    def _latex_rows(self, summary: Mapping[str, Any], nuisance: bool) -> list[list[str]]:
+        entries = shown_entries(summary, nuisance)
         # A limit stands in place of the forced value.
         kept = {name: entry for name, entry in entries.items() if is_absorption(name, entry)}
         entries = {limited(name): entry for name, entry in entries.items()} | kept
-        body = [
+        return [
             [latex.heading(name), latex.cell(entry), latex.unit(entry["unit"])]
             for name, entry in entries.items()
         ]
-        flags = "\n".join(format_remarks({**summary, "notes": []})).splitlines()
-        comments = "".join(f"% {line}\n" for line in flags)
-        return latex.tabular("lcl", [["Quantity", "Value", "Unit"]], body) + comments
 
     def _repr_html_(self) -> str:
         summary = self.to_dict()

@@ -11,6 +11,8 @@ import xarray as xr
 from lyakit.remarks import ROUTINE_NOTES
 
 WIDTH = 96
+FROM_EW = "f_esc_from_ew"
+"""The statistic that is 1 where `f_esc` only follows from the equivalent width, and else 0."""
 
 
 def percentiles(samples: xr.DataArray) -> dict[str, Any]:
@@ -76,7 +78,8 @@ def shown_entries(summary: Mapping[str, Any], nuisance: bool = False) -> dict[st
 
     Those of any `bins` follow."""
     at_issue = "z" if "z_tension" in summary["warnings"] else None
-    entries = list(summary["parameters"].items())
+    marks = {"f_esc": {FROM_EW: summary.get("diagnostics", {}).get(FROM_EW)}}
+    entries = [(name, x | marks.get(name, {})) for name, x in summary["parameters"].items()]
     for part in summary.get("bins", ()):
         about = {"description": f"{part['count']} galaxies"}
         entries += [(f"{n}, {part['label']}", x | about) for n, x in part["parameters"].items()]
@@ -96,6 +99,7 @@ def table_rows(entries: Mapping[str, Any]) -> list[tuple[str, ...]]:
         remark = f" ({entry['confidence']} limit)" if "limit" in entry else ""
         if entry["constraint"] == "prior":
             remark = " (yours)" if name == "z_sys" else " (not measured: the prior)"
+        remark += " (from ew alone)" * bool(entry.get(FROM_EW))
         rows.append((name, *numbers, unit, text + remark))
     return rows
 

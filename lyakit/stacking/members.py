@@ -64,6 +64,7 @@ class RestFrame(NamedTuple):
         offset: the km/s of its peak from systemic; NaN if it has no line.
         has_filled_slit: whether the galaxy may be sharper than that.
         has_exact_z: whether a round redshift is no rough one.
+        ebv_mw: the Milky Way's E(B-V), for which it is corrected.
         z_error: the error of its redshift, in km/s.
     """
 
@@ -78,6 +79,7 @@ class RestFrame(NamedTuple):
     has_filled_slit: bool
     has_exact_z: bool
     continuum: Continuum
+    ebv_mw: float
     z_error: float = 0.0
 
 
@@ -124,6 +126,7 @@ class Shifting(Measuring):
                 has_filled_slit=lines.has_filled_slit,
                 has_exact_z=lines.has_exact_z,
                 continuum=Continuum(level[row], error[row], has_uv[row], [x[row] for x in used]),
+                ebv_mw=job.known[lines.index[row]].ebv_mw,
             )
             outcomes.append(Outcome(details=galaxy))
         return Results(lines.index, outcomes)

@@ -8,13 +8,15 @@ import numpy as np
 from lyakit._support.arrays import Array, best_of_each
 from lyakit._support.errors import LyakitError
 from lyakit.catalogues.catalogue import Catalogue
-from lyakit.catalogues.galaxies import conflict_in
+from lyakit.catalogues.columns import FILE, is_results
+from lyakit.catalogues.galaxies import BETWEEN_FILES, conflict_in
 from lyakit.catalogues.runner import analyse_rows
 from lyakit.inference.method import Method
 from lyakit.model.parameters import REDSHIFT
-from lyakit.model.prior_choice import check_systemic_error, rounding_step
+from lyakit.model.prior_choice import MOST_SYSTEMIC_ERROR, check_systemic_error, rounding_step
 from lyakit.remarks import flags_of
-from lyakit.results.galaxies import Results
+from lyakit.results.galaxies import OK, Results
+from lyakit.spectra.readers.table import heading_for
 
 FEWEST_ROUNDED = 8
 """So many different redshifts are not all round by chance."""
@@ -32,6 +34,7 @@ class Redshifts:
         error: NaN where none was given.
         rounded: the step to which those that have no error seem to be rounded, or 0.
         failures: by galaxy, why it has no redshift.
+        from_batch: whether they are the `z_sys` of a batch.
     """
 
     z: Array
@@ -39,6 +42,7 @@ class Redshifts:
     is_known: Array
     rounded: float
     failures: dict[int, Exception] = field(default_factory=dict)
+    from_batch: bool = False
 
 
 def given_redshifts(
@@ -50,14 +54,21 @@ def given_redshifts(
     """
     empty = np.full(len(rows), np.nan)
     prior, prior_error = (rows.cells.get(name, empty) for name in ("z_prior", "z_prior_error"))
+    from_batch = "z_sys_p50" in rows.carried and z is None and not estimates
+    if from_batch:
+        low, prior, high = (rows.numbers(f"z_sys_p{p}") for p in (16, 50, 84))
+        prior_error = np.nan_to_num(high - low) / 2
+    left_out = _left_out(rows, prior_error, from_batch)
     has_prior = np.isfinite(prior) & (z is None or estimates)
     error = rows.cells.get("z_error", empty) if z is None and not estimates else empty
     error = np.where(has_prior, prior_error, error)
     error = error if z_error is None else _values(rows, z_error, "z_error")
     z = np.where(has_prior, prior, rows.guesses if z is None else _values(rows, z, "z"))
+    z[list(left_out)], has_prior[list(left_out)] = np.nan, False
+    error = np.where(np.isnan(z), np.nan, error) if left_out else error
     REDSHIFT.check(z[~np.isnan(z)])
     check_systemic_error(error)
-    if not (estimates or np.isfinite(z).any()):
+    if not (estimates or np.isfinite(z).any() or len(left_out) == len(rows)):
         raise LyakitError(
             "Give the redshifts: as z, as a column z, or by a method to estimate them."
         )
@@ -67,10 +78,30 @@ def given_redshifts(
         are_systemic = len(group) > 1 and not (estimates or has_prior[group].any())
         if are_systemic and (conflict := conflict_in(z[group], error[group])):
             failures[at], is_known[group] = LyakitError(conflict), False
+        if left_out.keys() >= set(group.tolist()):
+            failures[at] = LyakitError(left_out[group[0]])
     z, error, is_known = z[best], error[best], is_known[best]
     steps = rounding_step(np.unique(z[is_known & np.isnan(error)]))
     rounded = float(steps.min()) if steps.size >= FEWEST_ROUNDED else 0.0
-    return Redshifts(z, error, is_known, rounded, failures)
+    return Redshifts(z, error, is_known, rounded, failures, from_batch)
+
+
+def _left_out(rows: Catalogue, z_error: Array, uses_z_sys: bool) -> dict[int, str]:
+    """If the catalogue is a batch's results, the rows that cannot be stacked, with the reason."""
+    if not is_results(cells := rows.carried):
+        return {}
+    reasons, files = {}, cells[heading_for(cells, *FILE) or "status"]
+    constraints = cells.get("z_sys_constraint", [""] * len(rows))
+    for row, (status, flags) in enumerate(zip(cells["status"], cells["flags"], strict=True)):
+        if status != OK:
+            reasons[row] = f"It failed in the batch: {status}"
+        elif BETWEEN_FILES in files[row]:
+            reasons[row] = "It has several files, and only its catalogue says how to read each."
+        elif uses_z_sys and z_error[row] > MOST_SYSTEMIC_ERROR:
+            reasons[row] = f"The error of its z_sys is over {MOST_SYSTEMIC_ERROR}."
+        elif uses_z_sys and "doubtful_line" in flags.split() and constraints[row] != "prior":
+            reasons[row] = NO_SURE_LINE
+    return reasons
 
 
 def estimate(
@@ -87,7 +118,8 @@ def estimate(
     `groups` has each galaxy's rows of the `catalogue`, of which the most precise counts.
     """
     galaxy = _galaxy_of(groups)
-    rows = np.flatnonzero(np.isin(galaxy, wanted[~redshifts.is_known[wanted]])).tolist()
+    unknown = np.setdiff1d(wanted[~redshifts.is_known[wanted]], list(redshifts.failures))
+    rows = np.flatnonzero(np.isin(galaxy, unknown)).tolist()
     label = "Redshifts" if progress else ""
     blocks = analyse_rows(
         method, replace(catalogue, guesses=redshifts.z[galaxy]), rows, seed, KEPT, label

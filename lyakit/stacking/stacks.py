@@ -78,10 +78,11 @@ def stack_spectra(
     `attrs["unassigned"]` names those that `by` puts in no stack.
 
     Args:
-        spectra: a list of spectra, or any catalogue that `batch` takes. Rows that share a `galaxy`
-            count as one.
+        spectra: a list of spectra, or any catalogue that `batch` takes, or its `results.csv`. Rows
+            that share a `galaxy` count as one.
         z, z_error: the systemic redshifts and their errors: one for all, one for each, or a
-            column's name. By default, the column `z_prior` with its error, or else `z`.
+            column's name. By default, a batch's `z_sys` or the column `z_prior` with its error, or
+            else `z`.
         method: an estimator or a fitter, for the redshifts that have no `z_prior`. Then `z` is
             only a guess.
         by: a column's name, or a value for each, to split by. The result is then a dictionary of
@@ -92,11 +93,11 @@ def stack_spectra(
             "mean" or "median"; the number of `resamples`; `half_range`, the rest Å either side of
             Lyα, down to 850 Å; `rest_frame=False` to put the stack at its median redshift, where a
             fit allows for the IGM; `m_uv` and `beta`, for galaxies with none in the catalogue;
-            `mask`, `airglow` and `other_lines`; and the options of `read_spectrum`.
+            `mask`, `airglow`, `other_lines` and `ebv_mw`; and the options of `read_spectrum`.
     """
     check_bins(by, bins)
     reading = take_reading(settings)
-    masking = {name: settings.pop(name) for name in SEARCHING & settings.keys()}
+    masking = {name: settings.pop(name) for name in {*SEARCHING, "ebv_mw"} & settings.keys()}
     photometry = {name: settings.pop(name) for name in Photometry.model_fields.keys() & settings}
     how, seed = Stacking.read(settings), resolve_seed(seed)
     by_continuum = how.normalise == "continuum"
@@ -133,12 +134,13 @@ def stack_spectra(
         chosen = over_continua(chosen) if by_continuum else chosen
         named = [(galaxies.names[at], one) for at, one in zip(part.tolist(), chosen, strict=True)]
         stack = _stack(label, named, how, seed)
-        notes = _notes(named, how, redshifts.rounded, estimator)
-        if by_continuum and ("m_uv" in galaxies.cells or shifting.config.m_uv):
+        notes = _notes(named, how, redshifts, estimator)
+        if uses_uv := by_continuum and ("m_uv" in galaxies.cells or shifting.config.m_uv):
             count = sum(
                 one.continuum.from_photometry for one in chosen if isinstance(one, RestFrame)
             )
             notes.append(f"Continua from m_uv, which needs a physical flux unit: {count}.")
+        if uses_uv or "ebv_mw" in galaxies.cells:
             notes += galaxies.advice
         if unassigned:
             stack.attrs["unassigned"] = unassigned
@@ -212,6 +214,7 @@ def _stack(
         "status": [member if isinstance(member, str) else OK for _, member in named],
         "z": [getattr(member, "z", None) for _, member in named],
         "scale": [getattr(member, "scale", None) for _, member in named],
+        "ebv_mw": [getattr(member, "ebv_mw", None) for _, member in named],
         "spectra": [len(getattr(member, "exposures", ())) for _, member in named],
     }
     place = {"z_of_axis": 0.0, "z_of_sample": z} if how.rest_frame else {"z_of_axis": z}
@@ -231,7 +234,10 @@ def _redshifted(stack: xr.Dataset, stretch: float) -> xr.Dataset:
 
 
 def _notes(
-    named: list[tuple[str, RestFrame | str]], how: Stacking, rounded: float, method: Method | None
+    named: list[tuple[str, RestFrame | str]],
+    how: Stacking,
+    redshifts: Redshifts,
+    method: Method | None,
 ) -> list[str]:
     members = [member for _, member in named if isinstance(member, RestFrame)]
     z = np.median([member.z for member in members])
@@ -253,16 +259,27 @@ def _notes(
             f"Galaxies with a spectrum left out: {len(partial)}, such as {partial[0]!r}. It "
             "differs from the one that shows the line best, in its unit, resolution, flux or peak."
         )
+    if dusty := [member.ebv_mw for member in members if member.ebv_mw]:
+        notes.append(
+            f"Corrected for the Milky Way's dust: {len(dusty)}, with a median E(B-V) of "
+            f"{np.median(dusty):.3g}."
+        )
     shifted = np.sqrt(np.mean([member.z_error**2 for member in members]))
     if np.isnan(blur := blur_of(members)):
         notes.append("It has no resolution, since not every spectrum has. Give it when stacking.")
     else:
         errors = f"with redshift errors of {shifted:.0f} km/s" if shifted else "for exact redshifts"
         notes.append(f"Its resolution is {blur:.0f} km/s (FWHM), {errors}.")
-    if rounded >= 0.001 and shifted:
+    if (rounded := redshifts.rounded) >= 0.001 and shifted:
         notes.append(
             f"The redshifts seem to be rounded to {rounded:g}, which smears the line. Name "
             "a better column, estimate them with --method, or give their error with --z-error."
+        )
+    if redshifts.from_batch:
+        notes.append(
+            "Redshifts are the batch's z_sys. If they come from Lyα itself, the stack's velocity "
+            "offset repeats what its method assumes. Options that the batch was given, such as "
+            "--frame, apply only if you give them again."
         )
     if method:
         notes.append(f"Redshifts are from {method.name}.")

@@ -210,23 +210,25 @@ def test_the_table_and_the_figure_for_a_paper_show_what_was_measured(tmp_path):
         | quantity("tau", [[0, 0.1, 0.2, 0.31], [0, 1, 2, np.nan]], ["upper_limit", "prior"])
         | quantity("z", np.add(z_sys, 0.01), nuisance=1)
     )
-    write_latex(results, tmp_path / "table.tex")
+    write_latex(results, ["z_sys", "flux", "tau"], tmp_path / "table.tex")
     lines = (tmp_path / "table.tex").read_text("utf-8").splitlines()
     errors = "_{-0.0010}^{+0.0010}$"
-    assert lines[2] == r"{}Name & $z_\mathrm{sys}$ & $F_{\mathrm{Ly}\alpha}$ & tau & Flags \\"
-    assert lines[5].split(" & ")[1:4] == [
+    assert lines[3] == r"{}Name & $z_\mathrm{sys}$ & $F_{\mathrm{Ly}\alpha}$ & tau & Flags \\"
+    assert lines[4] == r"{} &  & $10^{-15}$ &  &  \\"
+    assert lines[6].split(" & ")[1:4] == [
         f"$0.3000{errors}",
-        r"$1.30_{-0.20}^{+0.20} \times 10^{-15}$",
+        r"$1.30_{-0.20}^{+0.20}$",
         "$< 0.31$",
     ]
-    assert lines[6].split(" & ")[1:4] == [
+    assert lines[7].split(" & ")[1:4] == [
         rf"$0.3000{errors}$^\dagger$ [$0.3100{errors}]$^\ddagger$",
         "--",
         r"$1.0_{-1.0}^{+1.0}$$^\dagger$",
     ]
     marks = [
         (line.get_marker(), line.get_fillstyle(), line.get_ydata()[0])
-        for axes in plot_sample(results, ["flux", "tau", "z_sys"]).axes
+        for first in ("flux", "z_sys")
+        for axes in plot_sample(results, ["flux", "tau", "z_sys"], first).axes
         for line in axes.lines
     ]
     assert {("v", "full", 0.31), ("o", "none", 1), ("x", "full", 0.31)} < set(marks)

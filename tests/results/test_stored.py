@@ -90,7 +90,7 @@ def test_a_batch_loses_nothing_and_is_tabulated_and_drawn(path, tmp_path):
         names = shown_quantities(results)
         assert {"z_sys", "log_nh"} <= set(names)
         assert not {"z", "f_esc_gas", "w_in"} & set(names)
-        write_latex(results, tmp_path / "table.tex")
+        write_latex(results, names, tmp_path / "table.tex")
         assert plot_sample(results, names).axes
     assert "no fit" in (tmp_path / "table.tex").read_text()
     assert (tmp_path / "results.nc").read_bytes() == path.read_bytes()
@@ -155,7 +155,7 @@ def test_a_batch_of_format_1_is_constrained_by_the_priors_that_it_was_given(tmp_
 def test_a_batch_of_format_1_opens_without_its_geometry(tmp_path):
     with changed_batch(tmp_path / "results.nc", lambda same: same, geometry="'theirs'") as results:
         assert results["log_nh_constraint"].values.tolist() == [""] * 3
-        write_latex(results, tmp_path / "table.tex")
+        write_latex(results, shown_quantities(results), tmp_path / "table.tex")
     assert "19.4" in (tmp_path / "table.tex").read_text()
 
 
