@@ -1,16 +1,18 @@
 """What every figure shares: colours, labels and saving."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from matplotlib import rc_context
+from matplotlib import rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 
 from lyakit._support import storage
@@ -121,4 +123,11 @@ def unit_label(unit: str) -> str:
 
 def literal(text: str) -> str:
     """Text that Matplotlib shows as it is, not as mathematics."""
-    return text.replace("$", r"\$")
+    return re.sub(r"[^\n -~]", lambda found: _drawable(found[0]), text).replace("$", r"\$")
+
+
+def _drawable(letter: str) -> str:
+    """A letter that the fonts lack becomes its Unicode number, as it does in LaTeX."""
+    fonts = (get_font(findfont(FontProperties(family=[name]))) for name in rcParams["font.family"])
+    is_known = any(font.get_char_index(ord(letter)) for font in fonts)
+    return letter if is_known else f"[{ord(letter):04X}]"
