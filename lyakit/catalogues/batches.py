@@ -143,16 +143,11 @@ def batch(
         plot_format: png, which is the default, pdf or svg.
         show: the quantities, or the catalogue's columns of numbers, that `results.tex` lists and
             that the sample's figure draws against the first. Changing them refits nothing.
-            They may be given as `columns` too, which as a dictionary is that of `read_spectrum`.
         overwrite: whether to discard finished results of other options or other spectra.
         workers, scheduler: how many local processes, or the address of a Dask scheduler.
         config, settings: as for `fit`, but the `method` may also be a redshift estimator, or
             "measure" with its options; and the options of `read_spectrum`.
     """
-    if isinstance(settings.get("columns"), str | list | tuple):
-        if show:
-            raise LyakitError("Give the quantities as columns or as show, not both.")
-        show = settings.pop("columns")
     listed = show.split(",") if isinstance(show, str) else show
     chosen = list(dict.fromkeys(filter(None, (str(name).strip() for name in listed))))
     reading = take_reading(settings)

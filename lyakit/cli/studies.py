@@ -34,8 +34,6 @@ def batch(
     show: Annotated[
         str | None,
         Option(
-            "--columns",
-            "--show",
             metavar="NAME,NAME",
             help="The quantities of results.tex and sample.png, such as z_sys,ew,v_exp.",
         ),

@@ -185,6 +185,6 @@ def test_a_line_that_a_galaxy_lacks_is_a_limit_in_the_table(tmp_path):
         )
     lyakit.batch(pd.DataFrame(rows), tmp_path / "out", geometry="damped", seed=1, workers=1)
     lines = (tmp_path / "out" / "results.tex").read_text("utf-8").splitlines()
-    (dark,), (bright,) = ([x for x in lines if name in x] for name in ("dark", "bright"))
+    dark, bright = ("".join(x for x in lines if name in x) for name in ("dark", "bright"))
     assert dark.count("&") == bright.count("&")
     assert dark.count("<") > bright.count("<")

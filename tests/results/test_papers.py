@@ -76,6 +76,15 @@ def test_a_long_batch_with_odd_names_and_every_flag_fits_its_pages(done, compile
     compiled((tmp_path / "many.tex").read_text("utf-8"))
 
 
+@pytest.mark.parametrize("method", ["npe", "measure", "gm"])
+def test_each_kind_of_batch_fits_the_page(method, rows, compiled, tmp_path):
+    names = "Café", r"a_b&c%#${x}~^\ \input{a}", "SDSS J123456.78+123456.7, knot A"
+    more = [*(rows[1] | {"name": name} for name in names), {"file": "missing.txt", "z": 0.3}]
+    text = table_of(lyakit.batch(rows + more, tmp_path / "out", **QUICK | {"method": method}))
+    compiled(text)
+    assert "no fit" in text
+
+
 @pytest.mark.parametrize("method", ["npe", "measure"])
 def test_real_galaxies_fit_the_page(method, reference_data, compiled, tmp_path):
     table = pd.read_csv(reference_data / "lasd/catalogue.csv")[::4]
@@ -133,8 +142,8 @@ def test_other_columns_refit_nothing_and_the_profiles_are_kept(rows, tmp_path, m
     lyakit.batch(rows[:3], tmp_path, plots=True, **QUICK)
     before = {name: (tmp_path / f"{name}.png").read_bytes() for name in ("sample", "profiles")}
     with pytest.raises(LyakitError, match="Did you mean 'v_exp'"):
-        lyakit.batch(rows[:3], tmp_path, columns=["vexp"], **QUICK)
-    again = lyakit.batch(rows[:3], tmp_path, columns=["mass", "ew", "w_in"], **QUICK)
+        lyakit.batch(rows[:3], tmp_path, show=["vexp"], **QUICK)
+    again = lyakit.batch(rows[:3], tmp_path, show=["mass", "ew", "w_in"], **QUICK)
     assert again.reused == 3
     assert r"Name & mass & $\mathrm{EW}_0$ & $W_\mathrm{in}$ & Flags" in table_of(again)
     assert "& $8.75$ &" in table_of(again)
@@ -147,7 +156,7 @@ def test_columns_still_says_how_to_read_a_spectrum(rows, cli, tmp_path):
     table.assign(other=0.0).to_csv("one.csv")
     (tmp_path / "list.csv").write_text("file,z\none.csv,0.3\n")
     command = "batch list.csv -o out --method measure --workers 1 --column flux=mine"
-    assert cli(f"{command} --columns ew,v_red")[0] == 0
+    assert cli(f"{command} --show ew,v_red")[0] == 0
     assert r"\mathrm{red}$ & Flags" in (tmp_path / "out/results.tex").read_text("utf-8")
     both = {"columns": {"flux": "mine"}, "show": ["ew"]}
     again = lyakit.batch("list.csv", "out", method="measure", workers=1, **both)
