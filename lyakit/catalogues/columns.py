@@ -95,15 +95,19 @@ def meanings(headings: Collection[str]) -> dict[str, str]:
 
 def is_results(headings: Collection[str]) -> bool:
     """Whether the table is the `results.csv` of a batch."""
-    return {"status", "flags", "z_line"} <= set(headings)
+    return {"status", "flags", "z_line"} <= set(map(plain_name, headings))
 
 
 def meanings_in_results(headings: Collection[str]) -> dict[str, str]:
-    """`meanings`, among the columns that a batch copied from its catalogue. Those follow its
-    `notes`, and have a prefix if it has one of the same name, such as `flux_unit`."""
-    listed = list(headings)
-    copied = listed[listed.index("notes") + 1 :] if "notes" in listed else listed
-    original = {heading.removeprefix("input_"): heading for heading in copied}
+    """`meanings`, among the columns that a batch copied from its catalogue. They have a prefix if
+    it has one of the same name."""
+    plain = list(map(plain_name, headings))
+    original = {}
+    for at, heading in enumerate(headings):
+        # The batch's own flux_unit is that of the line's flux, and stands beside it.
+        is_own_unit = plain[at] == "flux_unit" and "flux_p84" in plain[max(at - 1, 0) : at + 2]
+        if not (is_own_unit or re.search(r"_(p\d\d|constraint|limit)$", plain[at])):
+            original[re.sub("(?i)^input[_ ]", "", heading)] = heading
     return {name: original[heading] for name, heading in meanings(original).items()}
 
 

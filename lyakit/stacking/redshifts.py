@@ -16,7 +16,7 @@ from lyakit.model.parameters import REDSHIFT
 from lyakit.model.prior_choice import MOST_SYSTEMIC_ERROR, check_systemic_error, rounding_step
 from lyakit.remarks import flags_of
 from lyakit.results.galaxies import OK, Results
-from lyakit.spectra.readers.table import heading_for
+from lyakit.spectra.readers.table import heading_for, plain_name
 
 FEWEST_ROUNDED = 8
 """So many different redshifts are not all round by chance."""
@@ -54,7 +54,7 @@ def given_redshifts(
     """
     empty = np.full(len(rows), np.nan)
     prior, prior_error = (rows.cells.get(name, empty) for name in ("z_prior", "z_prior_error"))
-    from_batch = "z_sys_p50" in rows.carried and z is None and not estimates
+    from_batch = bool(heading_for(rows.carried, "z_sys_p50")) and z is None and not estimates
     if from_batch:
         low, prior, high = (rows.numbers(f"z_sys_p{p}") for p in (16, 50, 84))
         prior_error = np.nan_to_num(high - low) / 2
@@ -88,8 +88,9 @@ def given_redshifts(
 
 def _left_out(rows: Catalogue, z_error: Array, uses_z_sys: bool) -> dict[int, str]:
     """If the catalogue is a batch's results, the rows that cannot be stacked, with the reason."""
-    if not is_results(cells := rows.carried):
+    if not is_results(rows.carried):
         return {}
+    cells = {plain_name(heading): column for heading, column in rows.carried.items()}
     reasons, files = {}, cells[heading_for(cells, *FILE) or "status"]
     constraints = cells.get("z_sys_constraint", [""] * len(rows))
     for row, (status, flags) in enumerate(zip(cells["status"], cells["flags"], strict=True)):

@@ -56,3 +56,15 @@ def test_measured_results_serve_whatever_their_units_but_for_joint_rows(table):
     )
     assert ours["scale"][:4] == theirs["scale"][:4]
     assert "several files" in ours["status"][4]
+
+
+@pytest.mark.parametrize("method", ["npe", "measure"])
+def test_its_columns_may_be_moved_and_recased(method, table):
+    table["z"], table["ebv_mw"], table["beta"] = [*Z, 0.3], 0.1, -2.0
+    table.write("survey/list.ecsv")
+    lyakit.batch("survey/list.ecsv", "out", method=method, seed=1, workers=1)
+    results = pd.read_csv("out/results.csv").iloc[:, ::-1]
+    results.rename(columns=lambda x: x if "(" in x else x.upper()).to_csv("out/b.csv", index=False)
+    first, second = (lyakit.stack_spectra(f"out/{x}.csv", seed=1) for x in ("results", "b"))
+    assert second.attrs["members"]["ebv_mw"][0] == 0.1
+    np.testing.assert_allclose(first["flux"], second["flux"])
