@@ -44,6 +44,10 @@ class SkyMixture(Geometry):
         share = Parameter("sky_share_2", 0, 1, False, "", "sky that the second gas covers", prior)
         self.parameters = (*self._first.parameters, *of_second, share)
 
+    def coarsened(self, width: float) -> Geometry:
+        first, second = self._first.coarsened(width), self._second.coarsened(width)
+        return SkyMixture(first, second) if first.offsets.size == second.offsets.size else self
+
     def evaluate(self, values: Values) -> Array:
         return self._mixed(lambda part, given: part.evaluate(given), values)
 
@@ -90,6 +94,9 @@ class BroadSource(Geometry):
                 prior=LogUniform(BROAD_FROM, SIGMA_IN.high),
             ),
         )
+
+    def coarsened(self, width: float) -> Geometry:
+        return BroadSource(self._part.coarsened(width))
 
     def evaluate(self, values: Values) -> Array:
         broad = values["ew_in"] * values["broad_share"]

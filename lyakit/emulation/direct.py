@@ -30,19 +30,22 @@ CLUMP_STEP = 2.0
 
 
 class DirectLight:
-    """Sources and radial transmission, averaged over the bins centred on `offsets` (rest Å)."""
+    """Sources and radial transmission, averaged over the bins centred on `offsets` (rest Å).
 
-    def __init__(self, offsets: Array) -> None:
+    If each of those stands for several of a geometry's bins, `merged` says how many.
+    """
+
+    def __init__(self, offsets: Array, merged: int = 1) -> None:
         self.edges = bin_edges(offsets)
         self.offsets = offsets.astype(np.float32)
         self.widths = np.diff(self.edges).astype(np.float32)
-        across = (np.arange(CORE_SAMPLES)[:, None] + 0.5) / CORE_SAMPLES
+        across = (np.arange(CORE_SAMPLES * merged)[:, None] + 0.5) / (CORE_SAMPLES * merged)
         self._samples = (self.edges[:-1] + self.widths * across).astype(np.float32)
         self._response = lru_cache(maxsize=64)(self._make_response)
-        self._centres = offsets
+        self._centres, self._merged = offsets, merged
 
-    def __reduce__(self) -> tuple[type["DirectLight"], tuple[Array]]:
-        return DirectLight, (self._centres,)  # Its cache cannot be pickled.
+    def __reduce__(self) -> tuple[type["DirectLight"], tuple[Array, int]]:
+        return DirectLight, (self._centres, self._merged)  # Its cache cannot be pickled.
 
     def gaussian(self, sigma_in: Array) -> Array:
         """The share of a Gaussian line in each bin, (n, bins), for dispersions in km/s."""
@@ -72,12 +75,12 @@ class DirectLight:
             return through(self._layered_line_shape(gas, n))
         velocity = np.full((n, 1), gas.velocity, np.float32)
         line_shape = _line_shape_at_one_speed(velocity / KMS_PER_ANGSTROM, gas.temperature)
-        count = min(CORE_BINS, self.offsets.size)
+        count = min(CORE_BINS // self._merged, self.offsets.size)
         first = np.searchsorted(self.offsets, -velocity / KMS_PER_ANGSTROM) - count // 2
         core = np.minimum(np.maximum(first, 0), self.offsets.size - count) + np.arange(count)
         transmitted = through(line_shape(self.offsets))
         refined = through(line_shape(self._samples.take(core, axis=1))).sum(axis=0)
-        transmitted[np.arange(n)[:, None], core] = refined / CORE_SAMPLES
+        transmitted[np.arange(n)[:, None], core] = refined / len(self._samples)
         return transmitted
 
     def _through_clumps(self, gas: Gas, clumps: Clumps) -> Array:

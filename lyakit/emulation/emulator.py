@@ -1,6 +1,6 @@
 """Small networks that give the scattered light of the line and of the continuum."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from math import log
 from typing import Any
@@ -68,6 +68,13 @@ class Emulator:
         np.exp(np.clip(depth, -DARKEST, log(DARKEST), out=depth), out=depth)
         return np.exp(np.negative(depth, out=depth), out=depth)
 
+    def every(self, step: int) -> "Emulator":
+        """The same light, in bins that are so many times wider."""
+        if step not in self._coarser:
+            offsets, basis = self.offsets[::step], self.basis[:, ::step]
+            self._coarser[step] = replace(self, offsets=offsets, basis=basis)
+        return self._coarser[step]
+
     def save(self, path: storage.PathLike, overwrite: bool = False) -> None:
         dataset = xr.Dataset(
             {"basis": (("coefficient", "offset"), self.basis)},
@@ -102,6 +109,10 @@ class Emulator:
         output = np.minimum(output, DARKEST)
         logarithm = output if self.beamed else -tau_a.astype(np.float32) * np.exp(output)
         return np.asarray(np.exp(np.maximum(logarithm, -DARKEST)))
+
+    @cached_property
+    def _coarser(self) -> dict[int, "Emulator"]:
+        return {}
 
     @cached_property
     def _line_by_bin(self) -> Perceptron:

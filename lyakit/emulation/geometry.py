@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property, lru_cache
 from math import inf
 from pathlib import Path
@@ -39,8 +40,8 @@ EW_IN = Parameter(
 SIGMA_IN = Parameter(
     "sigma_in", 0, 650, True, "km/s", "intrinsic line dispersion", LogUniform(25, 650)
 )
-SOURCE_REACH = 12.0
-"""The widest line lies within so many rest Å of its centre."""
+MOST_MERGED = 4
+"""No more bins than this are merged, since the IGM's edge is sharp at any resolution."""
 
 
 class EmulatedGeometry(Geometry):
@@ -64,10 +65,7 @@ class EmulatedGeometry(Geometry):
         self.parameters = (*self.gas_parameters, EW_IN, SIGMA_IN)
         self._emulator_path = as_path(emulator or self.emulator_file)
         self._direct = DirectLight(self.offsets)
-        # An escape fraction needs only the source's own bins, and half of those will do.
-        from_centre = np.arange(self.offsets.size) - abs(self.offsets).argmin()
-        self._coarse = (from_centre % 2 == 0) & (abs(self.offsets) < SOURCE_REACH)
-        self._direct_coarse = DirectLight(self.offsets[self._coarse])
+        self._coarser: dict[int, EmulatedGeometry] = {}
 
     @abstractmethod
     def gas(self, values: Values) -> Gas:
@@ -87,6 +85,21 @@ class EmulatedGeometry(Geometry):
         if built.shape != signature.shape or not np.allclose(built, signature, rtol=1e-6):
             raise LyakitError(f"{path} was built for other gas, ranges or bins. Build another.")
         return emulator
+
+    def coarsened(self, width: float) -> "EmulatedGeometry":
+        wanted = min(width / self._direct.widths.min(), MOST_MERGED)
+        step = 2 ** int(np.log2(max(wanted, 1)))
+        # The bins must stay symmetric, and a subclass's own profile may rely on them.
+        is_plain = type(self).evaluate is EmulatedGeometry.evaluate
+        if step == 1 or (self.offsets.size - 1) % (2 * step) or not is_plain:
+            return self
+        if step not in self._coarser:
+            coarse = copy(self)
+            coarse.offsets, coarse.emulator = self.offsets[::step], self.emulator.every(step)
+            coarse._direct = DirectLight(coarse.offsets, step)
+            coarse._coarser = dict.fromkeys(range(MOST_MERGED + 1), coarse)
+            self._coarser[step] = coarse
+        return self._coarser[step]
 
     def emulated_ranges(self) -> dict[str, tuple[float, float]]:
         """What an emulator must cover: the gas parameters, then `sigma_in`."""
@@ -130,8 +143,9 @@ class EmulatedGeometry(Geometry):
 
     def evaluate_escape(self, values: Values) -> Array:
         outflow, gas = self._as_outflow(values)
-        source = self._direct_coarse.gaussian(outflow["sigma_in"])
-        through = self._transmission(outflow, gas, coarse=True)
+        coarse = self.coarsened(inf)
+        source = coarse._direct.gaussian(outflow["sigma_in"])
+        through = coarse._transmission(outflow, gas)
         direct = np.minimum(np.einsum("nk,nk->n", source, through), 1).astype(float)
         scattered = self.emulator.line_yield(outflow, np.ravel(gas.tau_a))
         return np.asarray(direct + scattered * (1 if gas.cones else 1 - direct))
@@ -147,11 +161,10 @@ class EmulatedGeometry(Geometry):
             outflow[self.mirrored] = abs(values[self.mirrored])
         return outflow, self.gas({p.name: outflow[p.name][:, None] for p in self.gas_parameters})
 
-    def _transmission(self, outflow: Values, gas: Gas, coarse: bool = False) -> Array:
+    def _transmission(self, outflow: Values, gas: Gas) -> Array:
         if gas.clumps:
-            return self.emulator.transmission(outflow)[:, self._coarse if coarse else slice(None)]
-        direct = self._direct_coarse if coarse else self._direct
-        return direct.transmission(gas.along(), len(outflow["sigma_in"]))
+            return self.emulator.transmission(outflow)
+        return self._direct.transmission(gas.along(), len(outflow["sigma_in"]))
 
     def _line(self, outflow: Values, gas: Gas, through: Array) -> Array:
         """The share of the line's photons in each bin."""

@@ -164,7 +164,7 @@ class _Spectrum:
         pixels = window.isel(wavelength=np.searchsorted(np.flatnonzero(line.good), first)).assign(
             lower_edge=("wavelength", edges[first]), upper_edge=("wavelength", edges[last + 1])
         )
-        self._predict = model.without_noise().prepare(pixels)
+        self._predict = model.to_compare(line.fwhm[0] / (1 + line.z[0])).prepare(pixels)
         factor = cholesky(covariance_of(line, merging, model, unit, pooled), lower=True)
         whitening = solve_triangular(factor, np.eye(len(factor)), lower=True).T
         self._log_volume = np.log(factor.diagonal()).sum()

@@ -25,8 +25,9 @@ class Predictor:
     def __call__(self, values: Values) -> Array:
         lines, count = self._lines, values["z"].shape[1]
         if (size := _lines_at_once(lines, count)) not in self._prepared:
+            fwhm = lines.fwhm / (1 + lines.z)
             self._prepared[size] = [
-                (rows, shown, self._models[rows.start].without_noise().prepare(pixels))
+                (rows, shown, self._models[rows.start].to_compare(fwhm[rows].min()).prepare(pixels))
                 for rows, pixels, shown in pixels_by_group(lines, self._models, count)
             ]
         flux = np.zeros((len(lines), count, lines.flux.shape[1]), np.float32)
@@ -48,7 +49,7 @@ def pixels_by_group(
 ) -> Iterator[tuple[slice, xr.Dataset, slice | Array]]:
     """Runs of lines that degraders can take together with `count` models each, their pixels, and
     which of a window's pixels those are. The lines' models differ in their priors alone."""
-    if not all(degrader.vectorised for degrader in models[0].without_noise().degraders):
+    if not all(degrader.vectorised for degrader in models[0].to_compare(0).degraders):
         for row in range(len(lines)):
             yield slice(row, row + 1), lines.to_dataset(row), lines.good[row]
         return

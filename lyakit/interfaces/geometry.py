@@ -70,6 +70,10 @@ class Geometry(ABC):
         `contents`."""
         return self
 
+    def coarsened(self, width: float) -> "Geometry":
+        """Itself, or a quicker copy whose finest bins are at most `width` rest Å wide."""
+        return self
+
     def gas(self, values: Values) -> "Gas":
         """The gas that `values` describe, for the transfer engine."""
         raise LyakitError(f"The geometry {self.name!r} describes no gas to run transfer on.")

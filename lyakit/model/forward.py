@@ -30,6 +30,9 @@ IGM_FROM_Z = 2.0
 """The redshift from which the IGM is taken to absorb the line."""
 PEAK_OFFSET = 210.0
 """The km/s by which a typical galaxy's main peak lies to the red of systemic."""
+BINS_PER_FWHM = 8
+FINEST_DETAIL = 0.0375
+"""The rest Å over which a fit averages the pixels at line centre, however sharp they are."""
 Igm: TypeAlias = Degrader | PathLike | xr.DataArray | None
 """The text "auto" is the IGM from z = 2 up, and "none" or None is none. Other text may be a
 registered degrader's name; anything else is the option `model` of the default IGM."""
@@ -96,8 +99,14 @@ class Model:
         degraders = (d if d is self.igm else d.for_compact_source() for d in self.degraders)
         return replace(self, degraders=tuple(degraders))
 
-    def without_noise(self) -> "Model":
-        return replace(self, degraders=tuple(d for d in self.degraders if d.stage != Stage.NOISE))
+    def to_compare(self, fwhm: float) -> "Model":
+        """The model that is compared with data whose resolution is `fwhm` rest Å. It has no noise.
+        If it may misfit, it has no finer bins than the data can show or a user's degrader may need.
+        """
+        is_rough = self.misfit > 0 and not self.extras
+        width = max(fwhm / BINS_PER_FWHM, FINEST_DETAIL) if is_rough else 0.0
+        degraders = tuple(d for d in self.degraders if d.stage != Stage.NOISE)
+        return replace(self, geometry=self.geometry.coarsened(width), degraders=degraders)
 
     @cached_property
     def extras(self) -> tuple[Degrader, ...]:

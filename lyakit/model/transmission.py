@@ -16,6 +16,7 @@ def transmitted(
     geometry: Geometry, igm: Degrader, pixels: xr.Dataset, values: Values, size: int = LINES_AT_ONCE
 ) -> Array:
     """The share of each of n lines that the `igm` lets through, taken so many at a time."""
+    geometry = geometry.coarsened(np.inf)
     edges, absorb = bin_edges(geometry.offsets), igm.prepare(pixels)
 
     def share(some: Values) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import inf, isfinite, log, pi
 
 import numpy as np
-from scipy.special import expit, log_expit, log_ndtr, logit, ndtri_exp
+from scipy.special import expit, log_ndtr, logit, ndtri_exp
 
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
@@ -145,7 +145,9 @@ class Logistic(Prior):
         if self.low > self.centre:
             return self._mirrored._log_density(-x)
         distance, (below, above) = abs(x - self.centre) / self.scale, self._ends
-        return np.asarray(2 * log_expit(distance) - distance - log(self.scale * (above - below)))
+        return np.asarray(
+            -log(self.scale * (above - below)) - distance - 2 * np.log1p(np.exp(-distance))
+        )
 
     def between(self, low: float, high: float) -> Prior:
         return replace(self, low=low, high=high)

@@ -59,10 +59,9 @@ class Prior(ABC):
         return self.quantile(u), 0.0
 
     def _check_bounds(self) -> None:
-        numbers = [
-            getattr(self, name) for name in ("low", "high", "mean", "sigma") if name in vars(self)
-        ]
-        is_plain = all(np.asarray(x).dtype.kind in "fiu" and not np.ndim(x) for x in numbers)
+        names = vars(self).keys() & {"low", "high", "mean", "sigma"}
+        numbers = [np.asarray(x) for name in names if type(x := vars(self)[name]) is not float]
+        is_plain = all(x.dtype.kind in "fiu" and not x.ndim for x in numbers)
         if not is_plain or any(hasattr(number, "unit") for number in vars(self).values()):
             raise LyakitError("A prior takes plain numbers, in its parameter's unit.")
         if not self.low < self.high:
