@@ -31,6 +31,8 @@ from lyakit.spectra.many import Spectra, SpectrumSet, stated_attributes
 from lyakit.spectra.readers.table import TextTable, heading_for, plain_name, units_of
 from lyakit.spectra.resolution import overridden
 
+FILES_FROM = "files_from"
+"""The column of a batch's results that has the folder from which their paths start."""
 OPTIONAL = *MEASURED_COLUMNS, "z_error"
 """A cell of these that is no number does not cost its row the fit."""
 
@@ -53,9 +55,14 @@ def from_table(
     carried = {heading: column for heading, column in table.columns.items() if heading != named_by}
     meanings = columns.meanings_in_results if columns.is_results(carried) else columns.meanings
     headings = meanings(carried)
+    starts = table.columns.get(table.find(FILES_FROM) or "", ["."] * len(files))
+    folders = {start: _path(folder, start) for start in set(starts)}
     texts = {name: table.columns[heading] for name, heading in headings.items() if name in AS_TEXT}
     if "lsf" in texts:
-        texts["lsf"] = [text and str(_path(folder, text)) for text in texts["lsf"]]
+        texts["lsf"] = [
+            text and str(_path(folders[start], text))
+            for start, text in zip(starts, texts["lsf"], strict=True)
+        ]
     numeric = {name: heading for name, heading in headings.items() if name not in AS_TEXT}
     faults = table.numbers(heading for name, heading in numeric.items() if name not in OPTIONAL)[1]
     guesses = np.full(len(files), np.nan if z is None else z)
@@ -64,7 +71,8 @@ def from_table(
             guesses[row] = _own_redshift(spectra[row], z)
         elif not file:
             faults.setdefault(row, f"{table.places[row]} names no file.")
-    paths = {row: _path(folder, file) for row, file in enumerate(files) if row not in spectra}
+    on_disk = (row for row in range(len(files)) if row not in spectra)
+    paths = {row: _path(folders[starts[row]], files[row]) for row in on_disk}
 
     def entry(place: int, row: int) -> Entry:
         own: dict[str, Any] = {name: column[row] for name, column in texts.items() if column[row]}
@@ -88,7 +96,7 @@ def from_table(
         galaxies=table.columns.get(table.find(GALAXY) or ""),
         has_names=bool(named_by),
         identities=["" if row in spectra else names[row] or file for row, file in enumerate(files)],
-        folder=folder,
+        folder=next(iter(folders.values())) if len(folders) == 1 else None,
         listed=[*paths.values(), *set(texts.get("lsf", ()))],
     )
     numbers = table.numbers(numeric.values())[0]
@@ -107,20 +115,17 @@ def from_table(
 
 def readable_from(folder: Path, rows: Catalogue) -> Catalogue:
     """The catalogue, with the `carried` columns that a table in `folder` needs to read the same
-    spectra: its paths start from there, and a resolution has its unit in its heading."""
+    spectra: one says where their paths start from, and a resolution has its unit in its heading."""
     if rows.folder is None:
         return rows
     start, folder = rows.folder.resolve(), folder.resolve()
     start = Path(os.path.relpath(start, folder)) if start.anchor == folder.anchor else start
-    paths = heading_for(rows.carried, *FILE), rows.headings.get("lsf")
-    widths, carried = [rows.headings.get(name) for name in WIDTHS], {}
-    for heading, column in rows.carried.items():
-        if heading in paths:
-            column = [text and _path(start, text).as_posix() for text in column]
-        if heading in widths and (unit := rows.units.get(heading, "")) not in heading:
-            heading = f"{heading} ({unit})"
-        carried[heading] = column
-    original = dict(zip(carried, rows.carried, strict=True))
+    widths, original = [rows.headings.get(name) for name in WIDTHS], {}
+    for heading in rows.carried:
+        lacks_unit = heading in widths and (unit := rows.units.get(heading, "")) not in heading
+        original[f"{heading} ({unit})" if lacks_unit else heading] = heading
+    carried = {new: rows.carried[old] for new, old in original.items()}
+    carried[FILES_FROM] = [start.as_posix()] * len(rows)
     return replace(rows, carried=carried, numbers_of=lambda name: rows.numbers_of(original[name]))
 
 

@@ -29,7 +29,8 @@ def test_the_results_give_the_files_the_redshifts_and_the_failures(table, cli):
     table.write("survey/list.ecsv")
     assert cli("batch survey/list.ecsv -o runs/a --method npe --seed 1 --workers 1")[0] == 1
     results = pd.read_csv("runs/a/results.csv")
-    assert Path("runs/a", results["file"][0]).samefile("survey/spectra/0.txt")
+    assert list(results["file"]) == list(table["file"])
+    assert Path("runs/a", results["files_from"][0]).samefile("survey")
     assert cli("stack runs/a/results.csv -o stacked")[0] == 0
     members = pd.read_csv("stacked/members.csv")
     np.testing.assert_allclose(members["z"], results["z_sys_p50"])
