@@ -12,7 +12,7 @@ from lyakit.inference.prediction import pixels_by_group
 from lyakit.model.forward import Model
 from lyakit.model.priors import Fixed
 from lyakit.model.transmission import BASELINE_Z, LINES_AT_ONCE, transmitted
-from lyakit.results.constraints import inherited
+from lyakit.results.constraints import MEASURED, OPEN_END, UPPER_LIMIT, inherited
 from lyakit.results.quantity import Quantity
 
 BASELINE_EW = "ew_reionised"
@@ -51,7 +51,7 @@ def derived(
         found["f_igm"] = share, {"long_name": "share of the line that the IGM transmits"}
     if geometry.line_parameters and has_line:
         emitted = values[strength := geometry.line_parameters[0]]
-        about = {"units": "Angstrom", "long_name": "rest-frame equivalent width", "nuisance": 0}
+        about = {"units": "Angstrom", "long_name": "rest-frame equivalent width"}
         found["ew"] = emitted * share, about
         if igm and len((later := igm.at_redshift(BASELINE_Z)).parameters) < len(igm.parameters):
             share = _transmitted_fraction(
@@ -66,12 +66,16 @@ def derived(
     constraints = np.column_stack([q.constraint for q in parameters.values()])
     columns = np.reshape([np.ravel(column) for column, _ in found.values()], (-1, *shape))
     columns = columns[..., repeats]
-    return {
-        name: Quantity.of(column, {"nuisance": 1, **about}, constraint)
+    rows = {
+        name: Quantity.of(column, about if name == "ew" else {"nuisance": 1, **about}, constraint)
         for (name, (_, about)), column, constraint in zip(
             found.items(), columns, inherited(columns, samples, constraints), strict=True
         )
     }
+    if seen := rows.get("ew"):  # The data limit it even where the IGM could hide any line.
+        is_limit = seen.at.p05 <= OPEN_END * seen.at.p50
+        rows["ew"] = seen._replace(constraint=np.where(is_limit, UPPER_LIMIT, MEASURED))
+    return rows
 
 
 def _distinct(values: Values) -> tuple[Values, Array | slice]:

@@ -104,7 +104,8 @@ def report(fits: Fits, job: Job, fitter: str, allows_igm: bool) -> Results:
         values |= gas_at(np.where(is_known[:, None], values["z"], z_sys), values, model, priors)
 
     ordered = {name: np.sort(samples) for name, samples in values.items()}
-    parameters, pressed, labels = {}, {}, derived.labels_of(model, fits.free, lines.has_line.any())
+    labels = derived.labels_of(model, fits.free, bool(lines.has_line.any()))
+    parameters, pressed = {}, {}
     for name, samples in values.items():
         percentiles = sorted_quantiles(ordered[name], SHARES)
         constraint, pressed[name] = constraint_of(percentiles, [own[name] for own in priors])

@@ -254,9 +254,11 @@ def _own_baseline(given: Any) -> Baseline:
             "A baseline is a population of ew, with no trend or with one against m_uv."
         )
     draws = {str(name): x.values[:DRAWS] for name, x in given.posterior.coords.items()}
-    m_uv = np.quantile(given.galaxies["against"], [0.05, 0.95]) if given.against else (0, 0)
+    bright, faint = (
+        np.quantile(given.galaxies["against"], [0.05, 0.95]) if given.against else (0, 0)
+    )
     source = f"your own, from {given.galaxies.sizes['galaxy']} galaxies"
-    return Baseline(Shape(**given.shape), draws, tuple(m_uv), source)
+    return Baseline(Shape(**given.shape), draws, (bright, faint), source)
 
 
 def _opened(batch: Any, names: list[str]) -> AbstractContextManager[xr.Dataset]:

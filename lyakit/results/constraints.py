@@ -18,7 +18,8 @@ OPEN_END = 0.2
 than the median is. For a flat posterior the ratio is 0.1, and for a Gaussian 2σ from the
 end, 0.27."""
 LEAST_EXCLUDED = 0.2
-"""A 95% limit must exclude this share of the prior. The prior's own would exclude 0.05."""
+"""A 95% limit must exclude this share of the prior, where the prior's own would exclude 0.05. A
+90% interval must gain as much on the prior's own."""
 PRESSED = 0.012
 """It presses against that end if its 16th percentile lies within this share of the prior."""
 
@@ -54,9 +55,10 @@ def constraint_of(percentiles: Array, priors: Sequence[Prior]) -> tuple[Array, A
         [PRIOR, UPPER_LIMIT, LOWER_LIMIT],
         MEASURED,
     )
-    excluded = np.select([constraint == UPPER_LIMIT, constraint == LOWER_LIMIT], [1 - high, low], 1)
-    constraint[excluded < LEAST_EXCLUDED] = PRIOR
     ends = [constraint == UPPER_LIMIT, constraint == LOWER_LIMIT]
+    excluded = np.select(ends, [1 - high, low], 1 - high + low - SHARES[0])
+    constraint[excluded < LEAST_EXCLUDED] = PRIOR
+    ends = [is_limit & (constraint != PRIOR) for is_limit in ends]
     return constraint, np.select(ends, [below, 1 - above], 1) < PRESSED
 
 

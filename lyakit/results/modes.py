@@ -34,7 +34,7 @@ def describe_modes(values: Values, scales: Collection[str]) -> list[dict[str, An
 def has_modes(ordered: Values, scales: Collection[str]) -> Array:
     """Whether each of n posteriors has several, from each parameter's sorted samples, (n, k)."""
     # Some of the samples show a valley well enough for a second look.
-    some = [_stretched(x[:, :: max(x.shape[1] // 300, 1)], n in scales) for n, x in ordered.items()]
+    some = [_stretched(x[:, :: max(x.shape[1] // 200, 1)], n in scales) for n, x in ordered.items()]
     depths = _valleys(np.concatenate(some), LEAST_WEIGHT * some[0].shape[1])[0]
     return np.asarray(depths.reshape(len(some), -1, BINS).min(axis=(0, 2)) < 2 * VALLEY_DEPTH)
 
@@ -73,9 +73,10 @@ def _valleys(ordered: Array, least: float) -> tuple[Array, Array]:
     on either side of it; and its upper edge."""
     rows, count = ordered.shape
     low, high = ordered[:, [count // 200]], ordered[:, [-1 - count // 200]]
-    width = np.maximum(high - low, 1e-300) / BINS
-    bins = (np.clip(ordered, low - width, high + width) - low) / width + 1
-    bins = np.clip(bins, 0, BINS + 1).astype(np.intp) + (BINS + 2) * np.arange(rows)[:, None]
+    width = np.maximum(high - low, 1e-100) / BINS
+    bins = (ordered - (low - width)) / width
+    bins = bins.clip(0, BINS + 1, out=bins).astype(np.intp)
+    bins += (BINS + 2) * np.arange(rows)[:, None]
     counts = np.bincount(bins.ravel(), minlength=rows * (BINS + 2)).reshape(rows, -1)
     density, below = counts[:, 1:-1] @ SMOOTHING, counts.cumsum(axis=1)[:, 1:-1]
     left, right = np.maximum.accumulate(density, 1), np.maximum.accumulate(density[:, ::-1], 1)
