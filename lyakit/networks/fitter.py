@@ -98,6 +98,13 @@ class NetworkFitter(PosteriorFitter):
     def loss(self, unknowns: int) -> Callable[[Any, Any], Any]:
         """The Keras loss of each row, from (targets, outputs)."""
 
+    def propose(
+        self, outputs: Array, present: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Draws, (n, k, unknowns), from the posterior that `outputs` describe, in the form of
+        `truth` above; and their log density. `present` is a mask of the unknowns that apply."""
+        raise LyakitError(f"{self.name} has no posterior to correct, so it takes no lookalikes.")
+
     def training_priors(
         self, geometry: Geometry, ranges: Mapping[str, tuple[float, float]]
     ) -> dict[str, Prior]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 
@@ -15,11 +15,20 @@ from lyakit._support.parallel import map_in_threads
 from lyakit._support.paths import as_path
 from lyakit.model.forward import Model
 from lyakit.networks.fitter import NetworkFitter
-from lyakit.networks.mock_stream import GROUP, MOST_MISFIT, MockStream
+from lyakit.networks.mock_stream import GROUP, LESSONS, MOST_MISFIT, MockStream
 from lyakit.networks.network import Network, signature_of
+from lyakit.networks.perceptron import Perceptron
 from lyakit.networks.recipe import Recipe
-from lyakit.networks.training import Examples, keras_perceptron, shuffled, start_from, train
-from lyakit.registry import load_fitter
+from lyakit.networks.teaching import likelier_draws
+from lyakit.networks.training import (
+    Examples,
+    from_keras,
+    keras_perceptron,
+    shuffled,
+    start_from,
+    train,
+)
+from lyakit.registry import load_fitter, load_geometry
 
 RAREST_LINE = 0.01
 """The least share of mocks that must show a line."""
@@ -54,6 +63,8 @@ def train_network(
         raise LyakitError(f"The fitter {plan.fitter!r} is not a network, so it needs no training.")
     if not fitter.learns_igm and any(quality.igm for quality in plan.quality):
         raise LyakitError(f"{fitter.name} ignores the IGM. Take igm out of the recipe.")
+    if plan.lookalikes and not fitter.learns_misfit:
+        raise LyakitError(f"{fitter.name} is not told the misfit, so it takes no lookalikes.")
     geometry = plan.load_geometry()
     priors = fitter.training_priors(geometry, plan.ranges)
     signature = signature_of(geometry, priors).round(4).tolist()
@@ -61,31 +72,37 @@ def train_network(
         Model.assemble(geometry, z, "mean" if q.igm else "none") for q in plan.quality for z in q.z
     )
     names = list({p.name: None for model in models for p in model.parameters})
-    stream = MockStream(
-        plan.quality, geometry, priors, plan.rough, fitter.learns_continuum, fitter.learns_misfit
-    )
+    lookalikes = [load_geometry(name) for name in plan.lookalikes]
+    learnt = fitter.learns_continuum, fitter.learns_misfit
+    stream = MockStream(plan.quality, geometry, priors, plan.rough, *learnt, lookalikes=lookalikes)
 
-    def examples_of(seed: list[int]) -> Examples:
-        batches = list(stream.group(np.random.default_rng(seed)).mocks())
-        if not batches:
-            return np.empty((0, 0)), np.empty((0, 0))
-        inputs = np.concatenate(
-            [fitter.inputs(mocks.cutouts) for mocks in batches], dtype=np.float32
-        )
-        return inputs, np.concatenate([mocks.truth(names) for mocks in batches])
+    def examples_of(so_far: Perceptron | None, seed: list[int]) -> Examples:
+        rng, found = np.random.default_rng(seed), []
+        for mocks in stream.group(rng).mocks():
+            inputs = fitter.inputs(mocks.cutouts).astype(np.float32, copy=False)
+            if so_far and mocks.model.misfit:
+                own = {p.name for p in mocks.model.parameters}
+                present = np.array([*(name in own for name in names), True])
+                proposed = fitter.propose(so_far(inputs), present, rng)
+                truth = likelier_draws(mocks, priors, names, *proposed)
+                found.append((inputs.repeat(LESSONS, axis=0), truth))
+            else:
+                found.append((inputs, mocks.truth(names)))
+        return _joined(found) if found else (np.empty((0, 0)), np.empty((0, 0)))
 
     @lru_cache(maxsize=plan.reuse)
     def fresh(number: int, wanted: int) -> Examples:
         seeds = ([plan.seed, number, index] for index in count())
-        inputs, truth = _gather(map_in_threads(examples_of, seeds, workers), wanted)
+        so_far = from_keras(model) if lookalikes and wanted > 1 else None
+        groups = map_in_threads(partial(examples_of, so_far), seeds, workers)
+        inputs, truth = _gather(groups, wanted)
         return inputs, fitter.targets(truth).astype(np.float32)
 
     def examples(size: int, number: int) -> Examples:
         """A mock is used once in each of several rounds."""
         wanted = math.ceil(size / plan.reuse)
         shares = [fresh(number + later, wanted) for later in range(plan.reuse)]
-        inputs, targets = map(np.concatenate, zip(*shares, strict=True))
-        return shuffled((inputs, targets), size, [plan.seed, number])
+        return shuffled(_joined(shares), size, [plan.seed, number])
 
     width = fresh(0, 1)[0].shape[1]
     model = keras_perceptron(width, fitter.outputs(len(names) + 1), plan.network, plan.seed)
@@ -129,4 +146,8 @@ def _gather(groups: Iterator[Examples], wanted: int) -> Examples:
             break
         if tried > 100 and total < RAREST_LINE * tried * GROUP:
             raise LyakitError("Hardly any of the recipe's mocks show a line. Raise their snr.")
-    return np.concatenate([x for x, _ in kept]), np.concatenate([y for _, y in kept])
+    return _joined(kept)
+
+
+def _joined(parts: list[Examples]) -> Examples:
+    return np.concatenate([x for x, _ in parts]), np.concatenate([y for _, y in parts])

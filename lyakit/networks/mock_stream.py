@@ -11,7 +11,7 @@ from scipy.ndimage import convolve1d
 from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit.finding.finder import find_lines
-from lyakit.finding.windows import HALF_WINDOW
+from lyakit.finding.windows import HALF_WINDOW, LineWindows
 from lyakit.inference.covariance import MISFIT, ROUGH_SHARE, ROUGH_WIDTH, misfit_of
 from lyakit.inference.likelihood import tilt_of
 from lyakit.interfaces.geometry import Geometry
@@ -35,6 +35,8 @@ TOLD_OF_CONTINUUM = 0.1
 MOST_MISFIT = 0.3
 MISFIT_SHARES = 0.35, 0.5, 0.15
 """The shares of groups that have no misfit, the default misfit, and any up to MOST_MISFIT."""
+LESSONS = 6
+"""A mock that the likelihood teaches gives so many targets, and is so many times rarer."""
 MOCK = xr.Dataset(attrs={"mock": "training"})
 
 
@@ -45,8 +47,11 @@ class Mocks(NamedTuple):
         rows: their positions in their group.
         quantiles: where each parameter lies in its prior, from 0 to 1.
         z: the true redshifts.
+        model: that with which they would be fitted.
     """
 
+    lines: LineWindows
+    model: Model
     cutouts: Cutouts
     rows: Array
     quantiles: dict[str, Array]
@@ -76,7 +81,7 @@ class Group(NamedTuple):
             # The finest pixels were made already merged.
             cutouts = replace(cutouts, pixel=np.full(rows.size, self.setup.pixel))
             quantiles = {name: values[rows] for name, values in self.quantiles.items()}
-            yield Mocks(cutouts, rows, quantiles, self.z[rows])
+            yield Mocks(lines, self.model, cutouts, rows, quantiles, self.z[rows])
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,8 @@ class MockStream:
         subtracts: whether some mocks have had their continuum subtracted.
         misfits: whether most groups have the misfit that the likelihood allows for.
         plain: whether to leave out the masks, sky lines and slopes of real spectra.
+        lookalikes: if any are given, mocks that have misfit are made by these geometries, and
+            stand for real lines. Only the likelihood can say what is to be learnt from those.
     """
 
     qualities: Sequence[Quality]
@@ -98,11 +105,19 @@ class MockStream:
     subtracts: bool = False
     misfits: bool = False
     plain: bool = False
+    lookalikes: Sequence[Geometry] = ()
 
     def group(self, rng: np.random.Generator) -> Group:
         quality = one_of(self.qualities, rng)
         levels = 0.0, MISFIT, rng.uniform(0, MOST_MISFIT)
-        misfit = rng.choice(levels, p=MISFIT_SHARES) if self.misfits else 0.0
+        shares = np.multiply(MISFIT_SHARES, [LESSONS if self.lookalikes else 1, 1, 1])
+        misfit = rng.choice(levels, p=shares / shares.sum()) if self.misfits else 0.0
+        source, share = self.geometry, 1.0
+        if misfit and self.lookalikes:  # Real lines are smoother than the likelihood allows for.
+            source, share = (
+                self.lookalikes[int(rng.integers(len(self.lookalikes)))],
+                rng.random() ** 2,
+            )
         setup = quality.draw(rng)
         rough = rng.random() < self.rough and (misfit or not self.misfits)
         merged = int(pixels_to_merge(setup.pixel, setup.z))
@@ -114,11 +129,13 @@ class MockStream:
         if self.subtracts and rng.random() < TOLD_OF_CONTINUUM:
             continuum = "subtracted" if rng.random() < 0.5 else "present"
         igm = "mean" if quality.igm else "none"
-        extra = [Roughness(not misfit)] if rough else []
-        model = Model.assemble(self.geometry, setup.z, igm, extra, continuum, misfit)
-        values, quantiles = draw_values(model, self.priors, setup.z, GROUP, rng)
+        extra = [Roughness(share < 1 or not misfit)] if rough else []
+        model = Model.assemble(self.geometry, setup.z, igm, (), continuum, misfit)
+        maker = Model.assemble(source, setup.z, igm, extra)
+        priors = self.priors if source.name == self.geometry.name else {}
+        values, quantiles = draw_values(maker, priors, setup.z, GROUP, rng)
         values["z"] = setup.z + merged * setup.pixel / LYA * rng.uniform(-0.5, 0.5, GROUP)
-        wavelength, flux, *_ = record(model, pixels, values, rng)
+        wavelength, flux, *_ = record(maker, pixels, values, rng)
 
         speed = velocity(wavelength[0], LYA * (1 + setup.z))
         snr = log_uniform(quality.snr, rng, (GROUP, 1)) * np.sqrt(merged)
@@ -137,7 +154,7 @@ class MockStream:
                 observed -= is_taken * (level + offset)
             if misfit:
                 blur = SPEED_OF_LIGHT * setup.fwhm / wavelength[0].mean()
-                observed += _misfit(observed, error, speed, blur, misfit, rng)
+                observed += _misfit(observed, error, speed, blur, share * misfit, rng)
         spectra = Spectra(wavelength, observed, error, np.broadcast_to(setup.fwhm, flux.shape))
         return Group(setup, model, spectra, quantiles, values["z"])
 

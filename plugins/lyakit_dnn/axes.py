@@ -5,9 +5,9 @@ from the cutout's centre. Its training prior is flat, but the network's posterio
 wide Gaussian about the fit's prior on it, which leaves the weights little to do.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -21,91 +21,117 @@ GRID = np.linspace(-FARTHEST, FARTHEST, 1801)
 OFFSET_UNIT = 2.0
 USUAL_REACH = 8.0
 """Both in rest Å."""
-
-
 GUIDE_WIDTH, FLAT = 2.4, 1e3
 """That Gaussian's width, in scales of a logistic prior; and for any other prior."""
 
 
-class Tables(NamedTuple):
-    """What the priors on the parameters come to in each cell of GRID.
+@dataclass(frozen=True, eq=False)
+class Table:
+    """What a parameter's priors come to in each cell of GRID.
 
     Attributes:
-        values, slopes: (parameters, cells) the value at a cell's start, and its rise across it.
-        log_ratios: of the wanted density over the trained one, for each prior that differs.
-        unusual: the priors that differ in more than the odds of their sign.
+        trained, wanted: the training's prior, and the fit's.
+        values, slopes: the value at a cell's start, and its rise across it.
+        log_ratios: of the wanted density over the trained one, if they differ.
+        is_unusual: whether they differ in more than the odds of their sign.
     """
 
+    trained: Prior
+    wanted: Prior
     values: Array
     slopes: Array
-    log_ratios: dict[int, Array]
-    unusual: list[int]
+    log_ratios: Array | None
+    is_unusual: bool
 
 
 @dataclass(frozen=True)
 class Axes:
-    """One fit's unknowns: parameters with their `trained` priors, and then the redshift.
+    """The unknowns of n fits: their parameters, and then the redshift.
 
     Attributes:
-        wanted: the fit's priors on them all.
-        z: the redshift of the cutout's centre.
+        tables: for each fit, one for each parameter.
+        on_z: each fit's prior on the redshift.
+        z: (n,) the redshifts of the cutouts' centres.
     """
 
     names: tuple[str, ...]
-    trained: tuple[Prior, ...]
-    wanted: tuple[Prior, ...]
-    z: float
-    tables: Tables
+    tables: list[tuple[Table, ...]]
+    on_z: list[Prior]
+    z: Array
+
+    def __getitem__(self, rows: Array) -> "Axes":
+        tables, on_z = ([each[row] for row in rows.tolist()] for each in (self.tables, self.on_z))
+        return Axes(self.names, tables, on_z, self.z[rows])
+
+    @property
+    def last(self) -> int:
+        return len(self.names) - 1
+
+    def wanted(self, row: int, index: int) -> Prior:
+        return self.on_z[row] if index == self.last else self.tables[row][index].wanted
 
     @cached_property
-    def guide(self) -> tuple[float, float]:
-        """The mean and the width of the Gaussian in the last unknown."""
-        if not isinstance(prior := self.wanted[-1], lyakit.Logistic):
-            return 0.0, FLAT
-        per_z = lyakit.LYA / OFFSET_UNIT / (1 + self.z)
-        return (prior.centre - self.z) * per_z, GUIDE_WIDTH * prior.scale * per_z
+    def guide(self) -> Array:
+        """The mean and the width of the Gaussian in the last unknown, (n, 2)."""
+        guide = np.tile([0.0, FLAT], (len(self.z), 1))
+        for row, (prior, z) in enumerate(zip(self.on_z, self.z.tolist(), strict=True)):
+            if isinstance(prior, lyakit.Logistic):
+                per_z = lyakit.LYA / OFFSET_UNIT / (1 + z)
+                guide[row] = (prior.centre - z) * per_z, GUIDE_WIDTH * prior.scale * per_z
+        return guide
 
-    @cached_property
-    def unusual(self) -> list[int]:
+    def unusual(self, row: int) -> list[int]:
         """The unknowns whose wanted prior might exclude what the network favours."""
-        prior = self.wanted[-1]
-        reach = min(self.z - prior.low, prior.high - self.z) / (1 + self.z) * lyakit.LYA
+        prior, z = self.on_z[row], float(self.z[row])
+        reach = min(z - prior.low, prior.high - z) / (1 + z) * lyakit.LYA
         is_usual = isinstance(prior, lyakit.Uniform | lyakit.Logistic) and reach > USUAL_REACH
-        return [*self.tables.unusual, *([] if is_usual else [len(self.trained)])]
+        found = [index for index, table in enumerate(self.tables[row]) if table.is_unusual]
+        return found if is_usual else [*found, self.last]
 
-    def values(self, x: Array) -> Array:
-        """Of every unknown, (unknowns, n), at the points `x`, (n, unknowns)."""
-        table, slopes = self.tables[:2]
-        position = _position(x.T[:-1])
+    def values(self, x: Array, index: int) -> Array:
+        """Of one unknown, (n, k), at its coordinates `x`."""
+        if index == self.last:
+            stretch = 1 + x.astype(float) * (OFFSET_UNIT / lyakit.LYA)
+            return np.asarray((1 + self.z[:, None]) * stretch - 1)
+        values, position = np.empty(x.shape), _position(x)
         cell = position.astype(np.intp)
         position -= cell
-        cell += slopes.shape[1] * np.arange(len(slopes))[:, None]
-        return np.vstack([table.take(cell) + position * slopes.take(cell), self.redshift(x[:, -1])])
+        for table, rows in self._by_table(index):
+            own = cell[rows]
+            values[rows] = table.values.take(own) + position[rows] * table.slopes.take(own)
+        return values
 
-    def redshift(self, x: Array) -> Array:
-        return np.asarray((1 + self.z) * (1 + x.astype(float) * (OFFSET_UNIT / lyakit.LYA)) - 1)
-
-    def coordinate(self, index: int, value: Array) -> Array:
-        if index == len(self.trained):
-            return np.asarray(((1 + value) / (1 + self.z) - 1) * (lyakit.LYA / OFFSET_UNIT))
+    def coordinate(self, row: int, index: int, value: Array) -> Array:
+        if index == self.last:
+            return np.asarray(((1 + value) / (1 + self.z[row]) - 1) * (lyakit.LYA / OFFSET_UNIT))
         # The very ends are infinitely far out, where a mixture says nothing of use.
-        return np.asarray(np.clip(parameter_coordinates(self.trained[index].cdf(value)), -2.5, 2.5))
+        shares = self.tables[row][index].trained.cdf(value)
+        return np.asarray(np.clip(parameter_coordinates(shares), -2.5, 2.5))
 
-    def log_trained(self, x: Array, among: list[int]) -> Array:
-        """The training priors' log density, up to a constant, for these unknowns of `x`."""
-        standard = np.column_stack([x[:, :-1], (x[:, -1] - self.guide[0]) / self.guide[1]])
-        return np.asarray(-(standard[:, among] ** 2).sum(axis=1) / 2)
+    def log_trained(self, x: Array, index: int) -> Array:
+        """The training prior's log density, up to a constant, at one unknown's `x`, (n, k)."""
+        standard = (x - self.guide[:, :1]) / self.guide[:, 1:] if index == self.last else x
+        return np.asarray(-(standard**2) / 2)
 
-    def log_ratio(self, x: Array, pinned: list[int]) -> Array:
-        """The log of the wanted density over the trained one, for all but the `pinned` unknowns."""
-        total = np.zeros(len(x))
-        for index, ratios in self.tables.log_ratios.items():
-            if index not in pinned:
-                total += ratios[_position(x[:, index]).astype(np.intp)]
-        if len(self.trained) not in pinned:
-            total += self.wanted[-1].log_density(self.redshift(x[:, -1]))
-            total += ((x[:, -1] - self.guide[0]) / self.guide[1]) ** 2 / 2
-        return total
+    def log_ratio(self, x: Array, index: int) -> Array:
+        """The log of the wanted density over the trained one, likewise."""
+        if index == self.last:
+            wanted = [
+                p.log_density(z) for p, z in zip(self.on_z, self.values(x, index), strict=True)
+            ]
+            return np.asarray(wanted - self.log_trained(x, index))
+        ratios = np.zeros(x.shape, np.float32)
+        for table, rows in self._by_table(index):
+            if table.log_ratios is not None:
+                ratios[rows] = table.log_ratios.take(_position(x[rows]).astype(np.intp))
+        return ratios
+
+    def _by_table(self, index: int) -> list[tuple[Table, list[int] | slice]]:
+        """Each distinct table of a parameter, with the fits that have it."""
+        rows = defaultdict(list)
+        for row, tables in enumerate(self.tables):
+            rows[tables[index]].append(row)
+        return [(table, own if len(rows) > 1 else slice(None)) for table, own in rows.items()]
 
 
 def parameter_coordinates(quantiles: Array) -> Array:
@@ -114,22 +140,18 @@ def parameter_coordinates(quantiles: Array) -> Array:
 
 def _position(x: Array) -> Array:
     """In cells of GRID."""
-    return np.asarray(
-        np.clip((x + FARTHEST) * (GRID.size - 1) / (2 * FARTHEST), 0, GRID.size - 1.01)
-    )
+    position: Array = (x + FARTHEST) * ((GRID.size - 1) / (2 * FARTHEST))
+    return position.clip(0, GRID.size - 1.01, out=position)
 
 
-@lru_cache(maxsize=512)
-def tables_for(trained: tuple[Prior, ...], wanted: tuple[Prior, ...]) -> Tables:
-    values = np.array([prior.quantile(ndtr(GRID)) for prior in trained])
-    tables = Tables(values[:, :-1].copy(), np.diff(values), {}, [])
-    for index, (then, now) in enumerate(zip(trained, wanted, strict=True)):
-        if isinstance(then, lyakit.EitherSign):  # It has no values between its two halves.
-            tables.slopes[index, values[index, 1:] * values[index, :-1] < 0] = 0
-        if then != now and getattr(then, "magnitude", 0) != getattr(now, "magnitude", 1):
-            tables.unusual.append(index)
-        if then != now and not isinstance(now, lyakit.Fixed):
-            masses = np.diff(now.cdf(values[index])) / np.diff(ndtr(GRID))
-            logs = np.log(np.maximum(masses, 1e-300))
-            tables.log_ratios[index] = np.where(masses > 0, logs, -np.inf)
-    return tables
+@lru_cache(maxsize=1024)
+def table_for(trained: Prior, wanted: Prior) -> Table:
+    values, log_ratios = trained.quantile(ndtr(GRID)), None
+    slopes = np.diff(values)
+    if isinstance(trained, lyakit.EitherSign):  # It has no values between its two halves.
+        slopes[values[1:] * values[:-1] < 0] = 0
+    if trained != wanted and not isinstance(wanted, lyakit.Fixed):
+        masses = np.diff(wanted.cdf(values)) / np.diff(ndtr(GRID))
+        log_ratios = np.where(masses > 0, np.log(np.maximum(masses, 1e-300)), -np.inf)
+    is_alike = getattr(trained, "magnitude", 0) == getattr(wanted, "magnitude", 1)
+    return Table(trained, wanted, values, slopes, log_ratios, trained != wanted and not is_alike)

@@ -4,13 +4,13 @@ Component k whitens x as e_i = exp(s_i) (r_i + Σ_{j<i} a_ij r_j), with r = x - 
 unknown out of that sum and of the density is how one network serves models with fewer of them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import lyakit
 from lyakit import Array
@@ -18,6 +18,8 @@ from lyakit import Array
 COMPONENTS = 10
 SHARPEST = 6.0
 """The limit of s, either way."""
+RUN = 4
+"""So many draws in a row share a component, which makes them much quicker."""
 
 
 def width(unknowns: int) -> int:
@@ -63,8 +65,14 @@ def _spread(unknowns: int) -> Array:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Each covariance is a factor times its transpose. Densities, and draws with some unknowns
-    given, need the triangular factors that `reordered` makes."""
+    """The posteriors of n lines. Each covariance is a factor times its transpose. Densities, and
+    draws with some unknowns given, need the triangular factors that `reordered` makes.
+
+    Attributes:
+        log_weights: (n, components).
+        means: (n, components, unknowns).
+        factors: (n, components, unknowns, unknowns).
+    """
 
     log_weights: Array
     means: Array
@@ -73,7 +81,7 @@ class Mixture:
     @classmethod
     def from_outputs(
         cls, outputs: Array, present: Array, sharpening: float, guide: Array
-    ) -> list["Mixture"]:
+    ) -> "Mixture":
         """Each row's posterior over the unknowns that are `present`, a mask, with its widths
         divided by `sharpening`; times a Gaussian in the last of them, whose mean and standard
         deviation are that row of `guide`."""
@@ -101,46 +109,52 @@ class Mixture:
         factors -= shrink[..., None] * last[..., None, :]
         logits = logits - (gap**2 / variance + np.log(variance)) / 2
         log_weights = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-        return list(map(cls, log_weights, means.astype(np.float32), factors.astype(np.float32)))
+        return cls(log_weights, means.astype(np.float32), factors.astype(np.float32))
+
+    def __getitem__(self, rows: Array) -> "Mixture":
+        return Mixture(self.log_weights[rows], self.means[rows], self.factors[rows])
+
+    @cached_property
+    def spread(self) -> Array:
+        """The standard deviation of each unknown, (n, unknowns)."""
+        weights = np.exp(self.log_weights)[:, None]
+        squares = (self.factors**2).sum(axis=3) + (self.means - weights @ self.means) ** 2
+        return np.asarray(np.sqrt(weights @ squares)[:, 0])
 
     def reordered(self, order: list[int]) -> "Mixture":
         """The same density, with its unknowns in this order."""
-        rows = self.factors[:, order].astype(float)
-        factors = np.linalg.cholesky(rows @ rows.transpose(0, 2, 1))
-        return Mixture(self.log_weights, self.means[:, order], factors)
+        rows = self.factors[:, :, order].astype(float)
+        factors = np.linalg.cholesky(rows @ rows.swapaxes(2, 3))
+        return Mixture(self.log_weights, self.means[..., order], factors.astype(np.float32))
 
-    @cached_property
-    def whitening(self) -> Array:
-        return np.linalg.inv(self.factors)
+    def draw(self, normal: Array, choice: Array) -> Array:
+        """Points, (n, k, unknowns), from as many unit Gaussian numbers. The components take their
+        turns from `choice`, (n, 1), which is between 0 and 1."""
+        n, count, unknowns = normal.shape
+        steps = (np.arange(count // RUN) + choice) / (count // RUN)
+        ends = np.exp(self.log_weights[:, :-1]).cumsum(axis=1)
+        chosen = np.arange(n)[:, None], (ends[..., None] < steps[:, None]).sum(axis=1)
+        x = normal.reshape(n, -1, RUN, unknowns) @ self.factors.swapaxes(2, 3)[chosen]
+        x += self.means[chosen][:, :, None]
+        return np.asarray(x.reshape(normal.shape))
 
-    def log_terms(self, x: Array) -> Array:
-        """Each component's part, (components, n), in the log density of the first unknowns."""
-        d = x.shape[1]
-        whitening = self.whitening[:, :d, :d]
-        e = whitening @ (x.T - self.means[:, :d, None])
-        volume = np.log(np.diagonal(whitening, axis1=1, axis2=2)).sum(axis=1)
-        constant = self.log_weights + volume - d / 2 * np.log(2 * np.pi)
-        return np.asarray(constant[:, None] - np.einsum("kdn,kdn->kn", e, e) / 2)
+    def log_terms(self, given: Array) -> tuple[Array, Array]:
+        """Each component's part, (n, components, k), in the log density of the first d unknowns at
+        `given`, (n, k, d), up to a constant; and those points as each component whitens them."""
+        d = given.shape[2]
+        whitening = np.linalg.inv(self.factors[..., :d, :d])
+        white = (given[:, None] - self.means[:, :, None, :d]) @ whitening.swapaxes(2, 3)
+        volume = np.log(np.diagonal(whitening, axis1=2, axis2=3)).sum(axis=2)
+        return (self.log_weights + volume)[..., None] - (white**2).sum(axis=3) / 2, white
 
-    def log_density(self, x: Array) -> Array:
-        """Of as many of the first unknowns as `x`, (n, d), has."""
-        return np.asarray(np.logaddexp.reduce(self.log_terms(x)))
-
-    def draw(self, given: Array, rng: np.random.Generator) -> Array:
-        """A point for each row of `given`, (n, d), which holds its first d unknowns."""
-        n, d = given.shape
-        x = rng.standard_normal((n, self.means.shape[1]), np.float32)
-        steps = (np.arange(n) + rng.random()) / n
-        if d:
-            shares = softmax(self.log_terms(given), axis=0).cumsum(axis=0)
-            chosen = (shares[:-1] < rng.permutation(steps)).sum(axis=0)
-            members: Iterable[Any] = (chosen == k for k in range(COMPONENTS))
-        else:  # Each component's rows are then a run, which is quicker to reach.
-            ends = [*steps.searchsorted(np.exp(self.log_weights).cumsum()[:-1]).tolist(), n]
-            members = map(slice, [0, *ends], ends)
-        for k, rows in enumerate(members):
-            if len(e := x[rows]):
-                if d:
-                    e[:, :d] = (given[rows] - self.means[k, :d]) @ self.whitening[k, :d, :d].T
-                x[rows] = e @ self.factors[k].T + self.means[k]
-        return x
+    def draw_given(self, given: Array, normal: Array, choice: Array) -> tuple[Array, Array]:
+        """As `draw`, for points whose first unknowns are `given`, and a `choice` for each, (n, k).
+        With them comes the log density of those unknowns."""
+        terms, white = self.log_terms(given)
+        log_density = logsumexp(terms, axis=1)
+        ends = np.exp(terms[:, :-1] - log_density[:, None]).cumsum(axis=1)
+        rows, components = np.arange(len(given))[:, None], (ends < choice[:, None]).sum(axis=1)
+        normal = normal.copy()
+        normal[..., : given.shape[2]] = white[rows, components, np.arange(given.shape[1])]
+        x = np.einsum("nkij,nkj->nki", self.factors[rows, components], normal)
+        return x + self.means[rows, components], log_density

@@ -7,25 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import logsumexp, ndtr
 
 import lyakit
-from lyakit import Array, Cutouts, LineWindows, Model, Prior, Samples, effective_count, resample
-from lyakit_dnn import features, mixture
-from lyakit_dnn.axes import OFFSET_UNIT, Axes, Tables, parameter_coordinates, tables_for
-from lyakit_dnn.proposal import Draws, Proposal, tighter_than_posterior
+from lyakit import Array, Cutouts, LineWindows, Model, Prior, Samples
+from lyakit_dnn import features, mixture, proposal
+from lyakit_dnn.axes import FLAT, OFFSET_UNIT, Axes, Table, parameter_coordinates, table_for
 
-SAMPLES = 600
-DRAWS = SAMPLES, 4 * SAMPLES, 16_000, 16_000
-"""In each attempt to get enough samples under the fit's priors."""
-ENOUGH, ENOUGH_VERIFIED = 250, 400
+ENOUGH_VERIFIED = 400
 """Effective samples."""
 INFLOW_SHARE = 0.1
 """Of training mocks: enough to learn inflows from. Fits reweight to their own prior."""
 VERIFIED_SAMPLES = 2000
-EDGE_WIDTH, EDGE_SHARE = 0.02, 0.3
-FAR_IN_TAIL = 4.0
-"""Standard deviations from every component of the network's posterior."""
+PROPOSED, PROPOSAL_WIDTH = 256, 1.1
+"""In training, the likelihood weighs so many draws, from a posterior so many times wider."""
 
 
 class Npe(lyakit.NetworkFitter):
@@ -67,6 +62,23 @@ class Npe(lyakit.NetworkFitter):
 
     def loss(self, unknowns: int) -> Callable[[Any, Any], Any]:
         return mixture.negative_log_density(unknowns)
+
+    def propose(
+        self, outputs: Array, present: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        n, unknowns = len(outputs), int(present.sum())
+        flat = np.tile([0.0, FLAT], (n, 1))
+        density = mixture.Mixture.from_outputs(outputs, present, 1 / PROPOSAL_WIDTH, flat)
+        density = density.reordered(list(range(unknowns)))
+        x = density.draw(
+            rng.standard_normal((n, PROPOSED, unknowns), np.float32), rng.random((n, 1))
+        )
+        log_density = (
+            logsumexp(density.log_terms(x)[0], axis=1) + (x[..., :-1] ** 2).sum(axis=2) / 2
+        )
+        draws = np.full((n, PROPOSED, present.size), np.nan)
+        draws[..., present] = np.dstack([ndtr(x[..., :-1].astype(float)), x[..., -1] * OFFSET_UNIT])
+        return draws, log_density
 
     def training_priors(
         self, geometry: lyakit.Geometry, ranges: Mapping[str, tuple[float, float]]
@@ -113,72 +125,20 @@ class Npe(lyakit.NetworkFitter):
         network, trained = self.trained(geometry := models[0].geometry)
         present = np.array([*(name in priors[0] for name in network.parameters), True])
         names = (*(name for name in network.parameters if name in priors[0]), "z")
-        shared: dict[tuple[int, ...], tuple[tuple[Prior, ...], Tables]] = {}
-        every = []
-        for model, own, z in zip(models, priors, cutouts.z.tolist(), strict=True):
-            wanted = tuple(own[name] for name in names)
-            if (key := (id(model), *map(id, wanted[:-1]))) not in shared:
+        shared: dict[tuple[int, ...], tuple[Table, ...]] = {}
+        tables = []
+        for model, own in zip(models, priors, strict=True):
+            wanted = [own[name] for name in names[:-1]]
+            if (key := (id(model), *map(id, wanted))) not in shared:
                 defaults = {p.name: p.default_prior for p in model.parameters} | trained
-                then = tuple(defaults[name] for name in names[:-1])
-                shared[key] = then, tables_for(then, wanted[:-1])
-            every.append(Axes(names, shared[key][0], wanted, z, shared[key][1]))
-
+                shared[key] = tuple(map(table_for, map(defaults.get, names), wanted))
+            tables.append(shared[key])
+        axes = Axes(names, tables, [own["z"] for own in priors], cutouts.z)
         outputs = self.outputs_for(self.inputs(cutouts), geometry)
-        guides = np.array([axes.guide for axes in every])
-        densities = mixture.Mixture.from_outputs(outputs, present, network.sharpening, guides)
-        values = np.empty((len(names), len(lines), SAMPLES))
+        densities = mixture.Mixture.from_outputs(outputs, present, network.sharpening, axes.guide)
+        values, worth, unfamiliar = proposal.sample(densities, axes, list(seeds))
         samples = Samples.of(dict(zip(names, values, strict=True)))
-        for row, (density, axes) in enumerate(zip(densities, every, strict=True)):
-            rng, unfamiliar = np.random.default_rng(seeds[row]), list[str]()
-            draws, log_weights, effective = _draw(density, axes, unfamiliar, rng)
-            chosen = rng.permutation(resample(log_weights, SAMPLES, rng.random()))
-            values[:, row] = draws.values(axes, chosen)
-            cut_short = [i for i in axes.unusual if _is_cut_short(axes, i, values[i, row])]
-            unfamiliar += [f"{names[index]} may lie beyond its range" for index in cut_short]
-            about = {"effective_samples": round(min(effective, SAMPLES)), "unfamiliar": unfamiliar}
+        for row, effective in enumerate(np.minimum(worth, proposal.SAMPLES).tolist()):
+            about = {"effective_samples": round(effective), "unfamiliar": unfamiliar[row]}
             samples.diagnostics[row] = about
         return samples
-
-
-def _draw(
-    density: mixture.Mixture, axes: Axes, unfamiliar: list[str], rng: np.random.Generator
-) -> tuple[Draws, Array, float]:
-    """The draws of the cheapest proposal that gives enough samples, their log weights and worth."""
-    suspects = axes.unusual
-    tight = tighter_than_posterior(density, axes, suspects)
-    distances = {index: _distance(density, axes, index) for index in suspects}
-    excluding = [index for index in suspects if index in tight or distances[index] > 1]
-    attempts = []
-    for pinned, count in zip((tight, tight, tight, excluding), DRAWS, strict=True):
-        proposal = Proposal(density, axes, pinned)
-        draws = proposal.draw(count, rng)
-        log_weights = proposal.network_weights(draws)
-        attempts.append((draws, log_weights, effective_count(log_weights)))
-        if attempts[-1][-1] >= ENOUGH:
-            break
-    best = max(attempts, key=lambda attempt: attempt[-1])
-    if not best[-1]:
-        raise lyakit.LyakitError("The priors exclude all that the network allows. Use mcmc.")
-    far = [axes.names[index] for index, distance in distances.items() if distance > FAR_IN_TAIL]
-    if far or best[-1] < ENOUGH / 10:
-        which = f"the prior on {', '.join(far)}" if far else "the prior"
-        unfamiliar.append(f"{which} excludes what the network favours")
-    return best
-
-
-def _distance(density: mixture.Mixture, axes: Axes, index: int) -> float:
-    """Standard deviations from the wanted prior's bulk to the nearest component that matters."""
-    low, high = axes.coordinate(index, axes.wanted[index].quantile(np.array([0.02, 0.98])))
-    means, spread = density.means[:, index], np.linalg.norm(density.factors[:, index], axis=1)
-    gaps = abs(means - np.clip(means, low, high)) / spread
-    return float(np.sqrt(gaps**2 - 2 * (density.log_weights - density.log_weights.max())).min())
-
-
-def _is_cut_short(axes: Axes, index: int, samples: Array) -> bool:
-    """Whether samples press against an end of the training range that the prior goes beyond."""
-    if index == len(axes.trained):
-        return False
-    trained, wanted = axes.trained[index], axes.wanted[index]
-    low, high = trained.quantile(np.array([EDGE_WIDTH, 1 - EDGE_WIDTH]))
-    below = wanted.low < trained.low and np.mean(samples < low) > EDGE_SHARE
-    return bool(below or (wanted.high > trained.high and np.mean(samples > high) > EDGE_SHARE))

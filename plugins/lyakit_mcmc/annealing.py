@@ -52,7 +52,7 @@ def anneal(target: Target, rng: np.random.Generator) -> tuple[Mixture, Mixture, 
 
 def _next_beta(log_likelihood: Array, beta: float, particles: int) -> float:
     def surplus(log_step: float) -> float:
-        return effective_count(np.exp(log_step) * log_likelihood) - KEPT_SHARE * particles
+        return float(effective_count(np.exp(log_step) * log_likelihood)) - KEPT_SHARE * particles
 
     largest = np.log(1 - beta)
     if surplus(largest) >= 0:

@@ -41,7 +41,7 @@ class Weighted(NamedTuple):
 
     @property
     def effective(self) -> float:
-        return effective_count(self.log_weights)
+        return float(effective_count(self.log_weights))
 
     @property
     def log_evidence(self) -> tuple[float, float]:

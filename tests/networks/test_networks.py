@@ -131,25 +131,30 @@ def test_predicting_imports_no_training_library(spectrum, tmp_path):
 def test_the_loss_and_numpy_give_the_density_of_scipy():
     rng = np.random.default_rng(1)
     outputs, x = rng.normal(0, 0.4, (1, mixture.width(3))), rng.normal(0, 1, (1, 3))
-    (density,) = mixture.Mixture.from_outputs(outputs, np.ones(3, bool), 1, np.array([[0, 1e6]]))
+    density = mixture.Mixture.from_outputs(outputs, np.ones(3, bool), 1, np.array([[0, 1e6]]))
     density = density.reordered([0, 1, 2])
-    parts = zip(density.log_weights, density.means, density.factors, strict=True)
+    parts = zip(density.log_weights[0], density.means[0], density.factors[0], strict=True)
     expected = np.log(sum(np.exp(w) * multivariate_normal(m, f @ f.T).pdf(x) for w, m, f in parts))
     loss = mixture.negative_log_density(3)(x.astype("f4"), outputs.astype("f4"))
-    assert density.log_density(x)[0] == pytest.approx(expected, abs=1e-5)
-    assert -float(loss[0]) - 1.5 * np.log(2 * np.pi) == pytest.approx(expected, abs=1e-4)
-    draws = density.draw(np.empty((50_000, 0)), rng)
+    for found in (log_density(density, x)[0], -float(loss[0])):
+        assert found - 1.5 * np.log(2 * np.pi) == pytest.approx(expected, abs=1e-4)
+    draws = density.draw(rng.standard_normal((1, 50_000, 3)), np.array([[0.5]]))[0]
     np.testing.assert_allclose(draws.mean(axis=0), mixture.means(outputs, 3)[0], atol=0.03)
+    np.testing.assert_allclose(draws.std(axis=0), density.spread[0], rtol=0.03)
+
+
+def log_density(density, x):
+    return np.logaddexp.reduce(density.reordered([0, 1, 2]).log_terms(x[None])[0][0])
 
 
 def test_a_guide_multiplies_the_density_by_its_gaussian():
     rng = np.random.default_rng(1)
     outputs, x = rng.normal(0, 0.4, (1, mixture.width(3))), rng.normal(0, 1, (20, 3))
     flat, guided = (
-        mixture.Mixture.from_outputs(outputs, np.ones(3, bool), 1, np.array([guide]))[0]
+        mixture.Mixture.from_outputs(outputs, np.ones(3, bool), 1, np.array([guide]))
         for guide in ([0, 1e6], [0.4, 0.5])
     )
-    ratio = guided.reordered([0, 1, 2]).log_density(x) - flat.reordered([0, 1, 2]).log_density(x)
+    ratio = log_density(guided, x) - log_density(flat, x)
     assert np.ptp(ratio + ((x[:, 2] - 0.4) / 0.5) ** 2 / 2) < 1e-3
 
 
