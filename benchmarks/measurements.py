@@ -11,7 +11,7 @@ from scipy.special import voigt_profile
 import lyakit
 from benchmarks import sky_mocks
 from benchmarks.common import Report, read_rows, timed
-from lyakit.measuring.ranges import LIMIT_FWHM
+from lyakit.measuring.measurer import LIMIT_FWHM
 from lyakit.model.forward import PEAK_OFFSET
 
 LASD = {

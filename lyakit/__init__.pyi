@@ -70,8 +70,8 @@ from .plots.accuracy import plot_importance as plot_importance
 from .plots.accuracy import plot_validation as plot_validation
 from .plots.lines import plot_lines as plot_lines
 from .plots.stacks import plot_stacks as plot_stacks
-from .populations.fitting import Population as Population
 from .populations.fitting import fit_population as fit_population
+from .populations.result import Population as Population
 from .registry import hookimpl as hookimpl
 from .registry import load_degrader as load_degrader
 from .registry import load_estimator as load_estimator

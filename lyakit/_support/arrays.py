@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -114,6 +115,12 @@ def shuffled_ranks(count: int, stream: int = 0) -> Array:
 def even_shares(count: int, stream: int = 0) -> Array:
     """Evenly spaced probabilities, in the order of `shuffled_ranks`."""
     return (shuffled_ranks(count, stream) + 0.5) / count
+
+
+@lru_cache(maxsize=64)
+def even_normals(count: int, stream: int = 0) -> Array:
+    """The quantiles of a unit Gaussian at the `even_shares`. Callers share the one array."""
+    return np.asarray(ndtri(even_shares(count, stream)))
 
 
 def groups_of(keys: Iterable[Hashable]) -> list[Array]:

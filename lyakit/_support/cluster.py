@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -47,7 +48,8 @@ class Cluster:
         """The outcome of `function` for each item, in the items' order."""
         early: dict[int, Outcome] = {}
         due = 0
-        with closing(self.as_completed(_Numbered(function), enumerate(items))) as finished:
+        work = partial(_without_number, function)
+        with closing(self.as_completed(work, enumerate(items))) as finished:
             for (number, _), outcome in finished:
                 early[number] = outcome
                 while due in early:
@@ -136,12 +138,8 @@ class Cluster:
         pool.shutdown()
 
 
-@dataclass(frozen=True)
-class _Numbered:
-    function: Callable[[Any], Any]
-
-    def __call__(self, numbered: tuple[int, Any]) -> Any:
-        return self.function(numbered[1])
+def _without_number(function: Callable[[Item], Outcome], numbered: tuple[int, Item]) -> Outcome:
+    return function(numbered[1])
 
 
 @dataclass(frozen=True)

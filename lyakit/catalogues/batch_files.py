@@ -200,10 +200,8 @@ def _put(file: Any, name: str, part: slice, array: Array, attrs: Mapping[str, An
     if array.ndim == 2 and "sample" not in file.dimensions:
         file.createDimension("sample", array.shape[1])
     if name not in file.variables:
-        dims, fill = (
-            ("spectrum", "sample")[: array.ndim],
-            np.nan if array.dtype.kind == "f" else None,
-        )
+        dims = ("spectrum", "sample")[: array.ndim]
+        fill = np.nan if array.dtype.kind == "f" else None
         file.createVariable(name, array.dtype if is_number else str, dims, fill_value=fill)
         file[name].setncatts(attrs)
     file[name][part] = array

@@ -40,6 +40,7 @@ from lyakit.model.priors import Prior
 from lyakit.registry import split_part
 from lyakit.results.exports import as_table
 from lyakit.results.galaxies import OK, Results
+from lyakit.results.summary import format_failures
 from lyakit.spectra.readers.table import plain_name
 
 if TYPE_CHECKING:
@@ -99,8 +100,7 @@ class BatchResult:
         lines = [
             f"{ok} of {self.total} ok, {len(self.failures)} failed{earlier}; seed {self.seed}."
         ]
-        lines += [f"  {name!r}: {status}" for _, name, status in self.failures[:5]]
-        lines += [f"  and {len(self.failures) - 5} more."] if len(self.failures) > 5 else []
+        lines += format_failures([(name, status) for _, name, status in self.failures])
         if self.flags:
             lines.append(f"Flags: {', '.join(f'{flag} {n}' for flag, n in self.flags.items())}.")
         others = [name for name in batch_files.OUTPUTS if name != batch_files.TABLE]
@@ -228,10 +228,8 @@ def _fit_blocks(
 
     def tasks(rows: list[int], size: int) -> Iterator[Task]:
         for block in galaxies.blocks(rows, size):
-            yield (
-                block,
-                [galaxies.names[row] for row in block.index.tolist()] if plot_format else [],
-            )
+            titles = [galaxies.names[row] for row in block.index.tolist()] if plot_format else []
+            yield block, titles
 
     def crashed(task: Task) -> Finished:
         """The other rows of the block are innocent, so each is tried alone."""

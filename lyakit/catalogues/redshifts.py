@@ -59,9 +59,8 @@ def estimate_redshift(
     results = analyse_galaxy(method, spectrum, z, seed)
     samples = results.quantities["z_sys"].samples.squeeze()
     (outcome,), (p_lya,) = results.outcomes, results.statistics["p_lya"].tolist()
-    attrs = _attributes(method, seed, outcome.remarks) | (
-        {} if np.isnan(p_lya) else {"p_lya": p_lya}
-    )
+    attrs = _attributes(method, seed, outcome.remarks)
+    attrs |= {} if np.isnan(p_lya) else {"p_lya": p_lya}
     about = outcome.diagnostics | (outcome.details().diagnostics if outcome.details else {})
     attrs |= {name: about[name] for name in ("lines", "modes") if name in about}
     return xr.DataArray(samples, dims=["sample"] * samples.ndim, name="z_sys", attrs=attrs)

@@ -14,6 +14,7 @@ from lyakit.catalogues import journal
 from lyakit.catalogues.batch_files import OUTPUTS, PLOT_FORMATS, TABLE
 from lyakit.catalogues.catalogue import Catalogue
 from lyakit.catalogues.records import Record
+from lyakit.results.galaxies import OK
 
 PLOTS = tuple(f"plots/[0-9][0-9][0-9][0-9]*_*.{suffix}" for suffix in PLOT_FORMATS)
 
@@ -60,7 +61,7 @@ class Resumption:
 
     def may_store(self, record: Record, name: str) -> bool:
         """A failure does not take the place of a result."""
-        if record.status == "ok" or self._overwrite or not self._is_finished(record.position):
+        if record.status == OK or self._overwrite or not self._is_finished(record.position):
             return True
         self._spared.append(f"{name!r}: {record.status}")
         return False

@@ -24,12 +24,7 @@ DEMO_TRUTH: dict[str, Any] = {
 
 Guess = Annotated[
     float | None,
-    Option(
-        "--z",
-        "-z",
-        "--redshift",
-        help="Rough redshift, good to 3000 km/s; 0 for the rest frame.",
-    ),
+    Option(*options.Z_FLAGS, help="Rough redshift, good to 3000 km/s; 0 for the rest frame."),
 ]
 Plot = Annotated[Path | None, Option(metavar="IMAGE", help="Save the data, model and residuals.")]
 

@@ -90,9 +90,8 @@ class Fitting:
         """With only the settings that were given. `switches` are further options of the method."""
         plain = "emulator", "grid", "misfit", "default_priors", "continuum", "network"
         given = {n: getattr(self, n) for n in plain if getattr(self, n) != getattr(Fitting, n)}
-        for name in ("halpha_flux", "hbeta_flux", "ebv", "m_uv", "beta"):
-            if (text := getattr(self, name)) is not None:
-                given[name], given[f"{name}_error"] = options.parse_measured(name, text)
+        measured = "halpha_flux", "hbeta_flux", "ebv", "m_uv", "beta"
+        given |= options.parse_measured(**{name: getattr(self, name) for name in measured})
         for position, geometry in enumerate(self.geometry or []):
             if position:
                 raise lyakit.LyakitError("Give one --geometry. `lyakit rank` compares several.")
@@ -111,17 +110,13 @@ class Fitting:
         """The other options, and the named geometries, each given the files that it takes."""
         from lyakit.registry import installed, split_part
 
-        def first_of(composition: str) -> str:
-            return composition.partition("+")[0].strip()
+        def takes(composition: str, option: str) -> bool:
+            first = installed().find("geometry", composition.partition("+")[0].strip())
+            return option in inspect.signature(first).parameters
 
         parts = [split_part(options.parse_part(text)) for text in self.geometry or []]
         for file in (file for file in ("emulator", "grid") if getattr(self, file)):
-            takers = [
-                own
-                for name, own in parts
-                if file
-                in inspect.signature(installed().find("geometry", first_of(name))).parameters
-            ]
+            takers = [own for name, own in parts if takes(name, file)]
             if not takers:
                 raise lyakit.LyakitError(
                     f"With --{file}, name the geometries to rank, among them one that takes it."

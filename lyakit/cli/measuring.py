@@ -8,15 +8,7 @@ from typer import Argument, Option
 
 import lyakit
 from lyakit.cli import options
-from lyakit.cli.fitting_options import (
-    Beta,
-    Ebv,
-    Fitting,
-    HalphaFlux,
-    HbetaFlux,
-    HoldsContinuum,
-    MUv,
-)
+from lyakit.cli.fitting_options import Beta, Ebv, HalphaFlux, HbetaFlux, HoldsContinuum, MUv
 from lyakit.cli.reading import Files, Reading, file_and_options
 
 
@@ -25,9 +17,7 @@ def measure(
     files: Files,
     z: Annotated[
         float | None,
-        Option(
-            "--z", "-z", "--redshift", help="Systemic redshift, which velocities are measured from."
-        ),
+        Option(*options.Z_FLAGS, help="Systemic redshift, which velocities are measured from."),
     ] = None,
     z_error: Annotated[
         float | None, Option(help="Its error; 0 if it is exact.  [default: that of its rounding]")
@@ -69,31 +59,20 @@ def measure(
     paths = list(map(file_and_options, files))
     outputs = (output, "result"), (plot, "picture")
     options.check_outputs(*outputs, overwrite=overwrite, inputs=[paths, reading])
-    known = Fitting(
-        continuum=continuum,
-        halpha_flux=halpha_flux,
-        hbeta_flux=hbeta_flux,
-        ebv=ebv,
-        m_uv=m_uv,
-        beta=beta,
+    measured = options.parse_measured(
+        halpha_flux=halpha_flux, hbeta_flux=hbeta_flux, ebv=ebv, m_uv=m_uv, beta=beta
     )
+    ranges = [options.parse_range("--continuum-range", text) for text in continuum_range or []]
     given: dict[str, Any] = {
         "line_range": line_range and options.parse_range("--line-range", line_range),
-        "continuum_range": [
-            options.parse_range("--continuum-range", x) for x in continuum_range or []
-        ]
-        or None,
+        "continuum_range": ranges or None,
         "limit_fwhm": limit_fwhm,
         "skewed": skewed,
+        "continuum": continuum,
     }
-    found = lyakit.measure(
-        reading.spectra(paths, z),
-        z,
-        z_error=z_error,
-        seed=seed,
-        config=known.config("measure", reading),
-        **{name: value for name, value in given.items() if value is not None},
-    )
+    settings = {name: value for name, value in given.items() if value is not None}
+    settings |= measured | reading.masking()
+    found = lyakit.measure(reading.spectra(paths, z), z, z_error=z_error, seed=seed, **settings)
     options.print_result(found, as_json, latex, verbose)
     options.write_outputs((output, partial(found.save, overwrite=overwrite)), (plot, found.plot))
 
@@ -105,9 +84,7 @@ def stack(
     z: Annotated[
         str | None,
         Option(
-            "--z",
-            "-z",
-            "--redshift",
+            *options.Z_FLAGS,
             metavar="COLUMN",
             help="The systemic redshifts, or one number.  [default: a batch's z_sys, or else "
             "z_prior, or else z]",
@@ -164,10 +141,8 @@ def stack(
         "rest_frame": not at_median_z,
         **reading.masking(),
         **reading.read_options(),
+        **options.parse_measured(m_uv=m_uv, beta=beta),
     }
-    for name, text in (("m_uv", m_uv), ("beta", beta)):
-        if text is not None:
-            settings[name], settings[f"{name}_error"] = options.parse_measured(name, text)
     for file, one in stack_to_folder(catalogue, output, overwrite, seed, **settings).items():
         remarks = format_remarks({"notes": one.attrs["notes"], "warnings": {}})
         label = one.attrs["label"]

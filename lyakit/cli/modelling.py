@@ -9,15 +9,13 @@ from typer import Argument, Option
 import lyakit
 from lyakit.cli import options
 
-Output = Annotated[
-    Path, Option("--output", "-o", metavar="FILE", help="netCDF if it ends in .nc, or else text.")
-]
+OUTPUT = Option("--output", "-o", metavar="FILE", help="netCDF if it ends in .nc, or else text.")
 
 
 def mock(
     settings: options.Settings,
-    output: Output,
-    z: Annotated[float, Option("--z", "-z", "--redshift", help="Systemic redshift.")],
+    output: Annotated[Path, OUTPUT],
+    z: Annotated[float, Option(*options.Z_FLAGS, help="Systemic redshift.")],
     resolution: options.Resolution = None,
     fwhm: options.Fwhm = None,
     instrument: options.Instrument = None,
@@ -62,10 +60,7 @@ def mock(
 
 def simulate(
     settings: options.Settings,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="netCDF if it ends in .nc, or else text."),
-    ] = None,
+    output: Annotated[Path | None, OUTPUT] = None,
     photons: Annotated[float, Option(metavar="N", help="How many to inject.")] = 100_000,
     source: Annotated[
         Literal["line", "flat"],

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lyakit.model.prior_choice import UserPrior
     from lyakit.results.exports import Exportable
 
+Z_FLAGS = "--z", "-z", "--redshift"
 RESOLUTION = Option(metavar="R", help="Resolving power, wavelength / FWHM.")
 FWHM = Option(metavar="Å", help="Line-spread FWHM in the observed frame.")
 INSTRUMENT = Option(metavar="NAME", help="A resolution preset; `lyakit instruments` lists them.")
@@ -174,11 +175,15 @@ def parse_part(text: str) -> str | tuple[str, dict[str, Any]]:
     return parts[1], parse_options(re.split(r",(?=\s*\w+\s*=)", parts[2]))
 
 
-def parse_measured(name: str, text: str) -> tuple[float, float]:
-    """VALUE or VALUE+-ERROR. An error that is not given is zero."""
-    label = f"--{name.replace('_', '-')} (VALUE or VALUE+-ERROR)"
-    value, *error = (number(label, part) for part in re.split(PLUS_OR_MINUS, text, maxsplit=1))
-    return value, sum(error)
+def parse_measured(**texts: str | None) -> dict[str, Any]:
+    """The settings NAME and NAME_error, from each VALUE or VALUE+-ERROR that is given."""
+    settings = {}
+    for name, text in texts.items():
+        if text is not None:
+            label = f"--{name.replace('_', '-')} (VALUE or VALUE+-ERROR)"
+            value, *error = (number(label, x) for x in re.split(PLUS_OR_MINUS, text, maxsplit=1))
+            settings |= {name: value, f"{name}_error": sum(error)}
+    return settings
 
 
 def check_outputs(*outputs: tuple[Path | None, str], overwrite: bool, inputs: Any = ()) -> None:

@@ -1,5 +1,6 @@
 """The commands that work on many spectra: `batch`, `compare`, `benchmark` and `survey`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +14,16 @@ from lyakit.cli.reading import Reading
 if TYPE_CHECKING:
     import xarray as xr
 
-Study = Annotated[Path, Argument(metavar="STUDY.toml")]
+
+@dataclass(frozen=True)
+class StudyOptions:
+    """The arguments that `compare`, `benchmark` and `survey` all take."""
+
+    study: Annotated[Path, Argument(metavar="STUDY.toml")]
+    output: options.Folder
+    overwrite: options.Overwrite = False
+    workers: options.Workers = None
+    scheduler: options.Scheduler = None
 
 
 @options.with_groups
@@ -24,7 +34,7 @@ def batch(
     output: options.Folder,
     method: Annotated[str, Option(help="A fitter, a redshift estimator, or measure.")] = "mcmc",
     z: Annotated[
-        float | None, Option("--z", "-z", "--redshift", help="For rows that have no guess.")
+        float | None, Option(*options.Z_FLAGS, help="For rows that have no guess.")
     ] = None,
     seed: options.Seed = None,
     plots: Annotated[
@@ -74,45 +84,24 @@ def batch(
         raise Exit(1)
 
 
-def compare(
-    study: Study,
-    output: options.Folder,
-    overwrite: options.Overwrite = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-) -> None:
+@options.with_groups
+def compare(given: StudyOptions) -> None:
     """Compare fitters, estimators and geometries on the same spectra."""
-    found = lyakit.compare(study, output, overwrite=overwrite, workers=workers, scheduler=scheduler)
-    _print_scores(found, output)
+    _print_scores(lyakit.compare(**vars(given)), given.output)
 
 
-def benchmark(
-    study: Study,
-    output: options.Folder,
-    overwrite: options.Overwrite = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-) -> None:
+@options.with_groups
+def benchmark(given: StudyOptions) -> None:
     """Score methods on mocks, over a grid of resolution, pixel size and signal-to-noise."""
-    found = lyakit.benchmark(
-        study, output, overwrite=overwrite, workers=workers, scheduler=scheduler
-    )
-    _print_scores(found, output)
+    _print_scores(lyakit.benchmark(**vars(given)), given.output)
 
 
-def survey(
-    study: Study,
-    output: options.Folder,
-    overwrite: options.Overwrite = False,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-) -> None:
+@options.with_groups
+def survey(given: StudyOptions) -> None:
     """See what each redshift estimator does to a survey's clustering."""
     from lyakit.reports.survey_summary import format_survey
 
-    found = lyakit.run_survey(
-        study, output, overwrite=overwrite, workers=workers, scheduler=scheduler
-    )
+    found, output = lyakit.run_survey(**vars(given)), given.output
     print(f"{format_survey(found)}\n\nWrote {output / 'summary.json'}, survey.nc and the figures")
 
 

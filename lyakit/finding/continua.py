@@ -47,9 +47,8 @@ class Continua:
         rest = pixels.wavelength / stretch
         cell = np.rint((self._log_wavelength - np.log(stretch)) / CELL).astype(int)
         blur = pixels.at(LYA * stretch, pixels.blur) / (LYA * stretch) / CELL
-        red, blue = _troughs(round(3 * np.log2(max(float(blur), 0.5))))[
-            ..., cell.clip(-CELLS, CELLS) + CELLS
-        ]
+        troughs = _troughs(round(3 * np.log2(max(float(blur), 0.5))))
+        red, blue = troughs[..., cell.clip(-CELLS, CELLS) + CELLS]
         forest = self._forest * scipy.special.ndtr((rest - LYMAN_LIMIT) * stretch / pixels.blur)
         through = red + forest * blue
         # The first lets a trough lie between those that are tabulated.

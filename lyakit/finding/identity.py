@@ -105,9 +105,9 @@ def identities() -> Identities:
 
     def partner_of(at: int) -> Partner:
         others = [other for other in np.flatnonzero(is_doublet[at]) if other != at]
-        return Partner(
-            *(next(((speed[at, x], listed.flux[x] / listed.flux[at]) for x in others), (0, 0)))
-        )
+        if not others:
+            return Partner(0, 0)
+        return Partner(speed[at, others[0]], listed.flux[others[0]] / listed.flux[at])
 
     each = list(map(partner_of, rivals.tolist()))
     partners = tuple(dict.fromkeys(each))
@@ -202,9 +202,8 @@ class Identifier:
         )
         weights = np.exp(score - score.max(axis=1, keepdims=True))
         # What is not resolved from Lyα, such as N V in a prism, gives the same galaxy.
-        is_lya = SPEED_OF_LIGHT * abs(np.log(kinds.rest / LYA)) < np.maximum(
-            DOUBLET, 2 * self._element
-        )
+        from_lya = SPEED_OF_LIGHT * abs(np.log(kinds.rest / LYA))
+        is_lya = from_lya < np.maximum(DOUBLET, 2 * self._element)
         p_lya = (weights * is_lya).sum(axis=1) / weights.sum(axis=1)
         rival = np.where(is_lya, -np.inf, score).argmax(axis=1)
         companions: list[list[str]] = [[] for _ in p_lya]
@@ -287,13 +286,11 @@ class Identifier:
         """The flux within `reach` km/s of these pixels, or within the instrument's blur; its error;
         the continuum there; and the km/s that were taken."""
         wavelength = pick(self._spectra.wavelength, centre)
-        pixel = (
-            pick(self._spectra.wavelength, centre + 1) - pick(self._spectra.wavelength, centre - 1)
-        ) / 2
+        before, after = (pick(self._spectra.wavelength, centre + step) for step in (-1, 1))
+        pixel = (after - before) / 2
         blur = np.fmax(pick(self._spectra.fwhm, centre), 2 * pixel)
-        pixels = np.rint(np.hypot(reach * wavelength / SPEED_OF_LIGHT, 0.6 * blur) / pixel).astype(
-            int
-        )
+        half_width = np.hypot(reach * wavelength / SPEED_OF_LIGHT, 0.6 * blur)
+        pixels = np.rint(half_width / pixel).astype(int)
         level, error = self._search.means(self._rows, centre - pixels, centre + pixels + 1)
         continuum = self._search.continuum[self._rows[:, None], centre]
         width = (2 * pixels + 1) * pixel

@@ -57,10 +57,8 @@ def shape_evidence(
     steps = np.rint(3 * np.log2(np.hypot(blur, CELL / 2))).astype(int)
     for rows in groups_of(steps.tolist()):
         shapes, squares, families = _templates(int(steps[rows[0]]), partners)
-        overlap, norm = (
-            signal[rows].astype(np.float32) @ shapes,
-            weight[rows].astype(np.float32) @ squares,
-        )
+        overlap = signal[rows].astype(np.float32) @ shapes
+        norm = weight[rows].astype(np.float32) @ squares
         gain = np.maximum(overlap, 0) ** 2 / np.maximum(norm, 1e-20)
         best = gain.max(axis=1, keepdims=True)
         likelihood = np.exp(np.maximum((gain - best) / (2 + 2 * MISFIT**2 * best), -50))

@@ -92,9 +92,8 @@ class Pixels:
     def filtered(self, values: Array, index: Array, shape: Array) -> tuple[Array, Array]:
         """For `profiles` in these `values`: each flux over its variance, and one over that."""
         weighted = shape * self.weight[index]
-        return np.einsum("nw,nw->n", weighted, values[index]), np.einsum(
-            "nw,nw->n", weighted, shape
-        )
+        signal = np.einsum("nw,nw->n", weighted, values[index])
+        return signal, np.einsum("nw,nw->n", weighted, shape)
 
     def narrow_snr(self, values: Array) -> Array:
         """The signal-to-noise of a narrow line on each pixel of these `values`."""

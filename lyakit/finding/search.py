@@ -183,10 +183,8 @@ class LineSearch:
             np.pad(total, ((0, 0), (margin, margin)), "edge")
             for total in (self._signal, self._weight)
         )
-        best, reaches = (
-            np.zeros(self.excess.shape, np.float32),
-            np.zeros(self.excess.shape, np.int32),
-        )
+        best = np.zeros(self.excess.shape, np.float32)
+        reaches = np.zeros(self.excess.shape, np.int32)
         snr, variance = np.empty((2, *best.shape), np.float32)
         has_trough = self._in_trough.any()
         for box, reach in enumerate(self._reaches.tolist()):

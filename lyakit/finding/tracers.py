@@ -86,9 +86,8 @@ class Reading:
         left[trial.covered], precision[trial.covered] = pixels.filtered(self._residuals, *profiles)
         self._flux = fluxes[lines.group] * lines.ratio * trial.covered
         # A line that only its group's ratios call for is not seen.
-        is_same = (lines.laboratory == lines.laboratory[:, None]) & (
-            lines.ratio * lines.ratio[:, None] > 0
-        )
+        is_same = lines.laboratory == lines.laboratory[:, None]
+        is_same &= lines.ratio * lines.ratio[:, None] > 0
         seen = 1 + left / (precision * (is_same @ self._flux) + 1e-300)
         self.snr = abs(self._flux) * seen.clip(0, 1) * np.sqrt(precision)
 

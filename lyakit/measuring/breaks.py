@@ -86,10 +86,8 @@ def over_break(lines: LineWindows, row: int, z: float, z_error: float) -> OverBr
     if (is_red := used & (rest > CONTINUUM_FROM)).sum() < FEWEST:
         return None
     unit = float(np.median(error[used]))
-    flux, error = (
-        flux / unit,
-        error / unit * np.sqrt(lines.noise.variance_gain(np.array([3]))[row, 0]),
-    )
+    flux = flux / unit
+    error = error / unit * np.sqrt(lines.noise.variance_gain(np.array([3]))[row, 0])
     beta, level = _power_law(rest[is_red] / LYA, flux[is_red], error[is_red])
 
     # A stack in the rest frame is moved back to where its galaxies are.
@@ -114,9 +112,8 @@ def over_break(lines: LineWindows, row: int, z: float, z_error: float) -> OverBr
         log_weights *= 0.8
     weights, best = softmax(log_weights), best * widths
     mean = weights @ best
-    total = np.cov(best.T, aweights=weights) + np.tensordot(weights, covariance, 1) * np.outer(
-        widths, widths
-    )
+    within_draws = np.tensordot(weights, covariance, 1) * np.outer(widths, widths)
+    total = np.cov(best.T, aweights=weights) + within_draws
 
     if mean[2] > UNBROKEN * mean[0] > DETECTED * np.sqrt(total[2, 2]):
         return None

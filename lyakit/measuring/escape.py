@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from scipy.special import ndtr, ndtri
 
-from lyakit._support.arrays import Array, even_shares
+from lyakit._support.arrays import Array, even_normals, even_shares
 from lyakit._support.config import Config
 from lyakit.remarks import Remark, Remarks, add_remark, remark
 from lyakit.results.constraints import LOWER_LIMIT, MEASURED, PRIOR, UPPER_LIMIT
@@ -99,7 +99,7 @@ class Balmer(Config):
             emitted, line = alpha * 10 ** (0.4 * K_HALPHA * ebv), "Hα"
         else:
             emitted, line = HALPHA_PER_HBETA * beta * 10 ** (0.4 * K_HBETA * ebv), "Hβ"
-        scatter = 10 ** (BALMER_SCATTER * ndtri(even_shares(count, 7)))
+        scatter = 10 ** (BALMER_SCATTER * even_normals(count, 7))
         note = remark(
             "f_esc.balmer",
             line=line,
@@ -126,7 +126,7 @@ def escape_fraction(
     for relation, rows in ((NEARBY, ~is_distant), (DISTANT, is_distant)):
         width = np.log10(np.clip(ew.samples[rows], relation.low / 3, relation.high) / 50)
         # With no continuum left, all that is known is what such galaxies have in general.
-        width = np.where(constraint[rows, None] == PRIOR, 0.4 * ndtri(even_shares(count, 8)), width)
+        width = np.where(constraint[rows, None] == PRIOR, 0.4 * even_normals(count, 8), width)
         middle = relation.level + relation.slope * width
         # The scatter is cut off where everything would escape.
         shares = even_shares(count, 3) * ndtr(-middle / relation.scatter)

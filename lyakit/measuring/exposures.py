@@ -7,8 +7,8 @@ import numpy as np
 from lyakit._support.arrays import Array
 from lyakit._support.errors import LyakitError
 from lyakit.finding.windows import Galaxies, LineWindows
+from lyakit.measuring.measurer import USUAL_OPTIONS, Measurer
 from lyakit.measuring.observation import Observation, observe, with_absorption
-from lyakit.measuring.ranges import Ranges
 from lyakit.remarks import Remarks, remark
 from lyakit.spectra.pixels import velocity
 
@@ -22,21 +22,21 @@ def observe_galaxies(
     galaxies: Galaxies,
     remarks: Remarks,
     z: Array | None = None,
-    ranges: Ranges | None = None,
+    options: Measurer = USUAL_OPTIONS,
     systemic: Array | float = np.inf,
     z_error: Array | float = np.nan,
 ) -> Observation:
     """`observe` for the first of the windows, with the flux, continuum and peak of any others that
     are exposures like it. The rest are its `others`."""
     main, *others = galaxies
-    observation = first = observe(main, z, ranges, systemic=systemic, z_error=z_error)
+    observation = first = observe(main, z, options, systemic=systemic, z_error=z_error)
     if others:
         remarks[0].append(remark("spectra.main", number=main.number))
     for lines in others:
         try:
             is_alike = _is_alike(lines, main)
             exposure = (
-                observe(lines, first.z, ranges, first, systemic, z_error) if is_alike else None
+                observe(lines, first.z, options, first, systemic, z_error) if is_alike else None
             )
         except LyakitError:  # It lacks the pixels that the first is measured on.
             exposure = None
@@ -49,7 +49,7 @@ def observe_galaxies(
         elif exposure:
             remarks[0].append(remark("spectra.discordant", number=lines.number, sigmas=sigmas))
         observation = observation._replace(others=(*observation.others, lines))
-    return with_absorption(observation, ranges or Ranges())
+    return with_absorption(observation, options)
 
 
 def _is_alike(lines: LineWindows, main: LineWindows) -> bool:

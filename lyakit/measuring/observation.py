@@ -16,9 +16,9 @@ from lyakit.measuring.absorption import CONTINUUM, SIGNIFICANT, Absorption, abso
 from lyakit.measuring.breaks import OverBreak, has_break, over_break
 from lyakit.measuring.continuum_level import continuum_level
 from lyakit.measuring.line_flux import LineFlux, assumed_line, line_flux, line_range, line_shape
+from lyakit.measuring.measurer import USUAL_OPTIONS, Measurer
 from lyakit.measuring.peaks import OPAQUE_Z, Peaks, peak_position, with_valleys
 from lyakit.measuring.profile import Profiles, profiles_of
-from lyakit.measuring.ranges import Ranges
 from lyakit.model.forward import PEAK_OFFSET
 from lyakit.spectra.pixels import velocity
 
@@ -81,22 +81,22 @@ class Observation(NamedTuple):
 def observe(
     lines: LineWindows,
     z: Array | None = None,
-    ranges: Ranges | None = None,
+    options: Measurer = USUAL_OPTIONS,
     like: Observation | None = None,
     systemic: Array | float = np.inf,
     z_error: Array | float = np.nan,
 ) -> Observation:
-    """Lines that were all found, or all forced. Forced ones, and `ranges`, need `z`, (n,).
+    """Lines that were all found, or all forced. Forced ones, and set ranges, need `z`, (n,).
 
     One galaxy's flux may be taken over the same range as in another spectrum, which it is `like`.
     `systemic` is the highest observed Å that line centre can have, if that is known. `z_error`
     is NaN where `z` is only that of the line.
     """
-    ranges, is_forced = ranges or Ranges(), bool(lines.is_forced.all())
+    is_forced = bool(lines.is_forced.all())
     stretch = 1 + (lines.z if z is None else z)
-    ends = None if ranges.line_range is None else np.outer(ranges.line_range, stretch)
+    ends = None if options.line_range is None else np.outer(options.line_range, stretch)
     least = 0.0 if ends is None else abs(velocity(ends, lines.at(lines.peak))).max(axis=0)
-    continuum = continuum_level(lines, ranges.continuum_pixels(lines, stretch), least)
+    continuum = continuum_level(lines, options.continuum_pixels(lines, stretch), least)
     onset = velocity(LYA * stretch, lines.at(lines.peak)) if is_forced else -PEAK_OFFSET
     profiles, peaks = with_valleys(profiles_of(lines, continuum, onset, systemic))
     red, red_error = peak_position(profiles, peaks.red)
@@ -105,20 +105,18 @@ def observe(
     span, shape = line_range(profiles, peaks), line_shape(profiles, peaks)
     # A line that is too faint to show its own width is taken to have the usual one.
     if (is_faint := lines.is_faint).any():
-        assumed = assumed_line(profiles, centre, ranges.limit_fwhm)
-        span, shape = (
-            np.where(is_faint, assumed[0], span),
-            np.where(is_faint[:, None], assumed[1], shape),
-        )
+        assumed = assumed_line(profiles, centre, options.limit_fwhm)
+        span = np.where(is_faint, assumed[0], span)
+        shape = np.where(is_faint[:, None], assumed[1], shape)
     span = span if ends is None else ends
     if like:
         span, is_faint = np.array([like.flux.low, like.flux.high]), like.profiles.lines.is_faint
         shape = np.interp(lines.wavelength, like.profiles.lines.wavelength[0], like.shape[0])
     if is_forced or like or ends is not None:
-        _check_covered(lines, span, shape, stretch, ranges)
+        _check_covered(lines, span, shape, stretch, options)
     flux = line_flux(profiles, span[0], span[1], shape, ~is_faint & (ends is None))
     seen = Observation(profiles, peaks, flux, red, red_error, stretch - 1, shape)
-    return seen if ranges.line_range or ranges.continuum_range else _over_breaks(seen, z_error)
+    return seen if options.line_range or options.continuum_range else _over_breaks(seen, z_error)
 
 
 def _over_breaks(seen: Observation, z_error: Array | float) -> Observation:
@@ -146,13 +144,13 @@ def _over_breaks(seen: Observation, z_error: Array | float) -> Observation:
     return seen._replace(profiles=replace(profiles, continuum=level), flux=flux, breaks=breaks)
 
 
-def with_absorption(seen: Observation, ranges: Ranges) -> Observation:
+def with_absorption(seen: Observation, options: Measurer) -> Observation:
     """`seen` with the troughs that outweigh their lines, and with the continuum beyond them."""
     profiles, flux = seen.profiles, seen.flux
     lines, near = profiles.lines, profiles.continuum
     # A trough cannot be told from the IGM's own damping wing, nor from a blurred break.
     is_possible = (lines.z_of_source < OPAQUE_Z) & ~lines.is_coarse
-    if ranges.line_range or not is_possible.any():
+    if options.line_range or not is_possible.any():
         return seen
     systemic = LYA * (1 + seen.z)
     is_apart = lines.is_forced | (abs(velocity(seen.red, systemic)) > FAR_FROM_SYSTEMIC)
@@ -164,7 +162,7 @@ def with_absorption(seen: Observation, ranges: Ranges) -> Observation:
     is_emitter = (lines.snr > CLEAR) & (peak > trough.level)
     is_absorber = is_possible & ~is_emitter & (trough.ew < 0)
     is_beyond = is_absorber | is_possible & (near.level < ON_WALL * trough.level)
-    is_beyond &= ranges.continuum_range is None
+    is_beyond &= options.continuum_range is None
     used, rows = near.used.copy(), np.flatnonzero(is_beyond)
     around = lines.surroundings.select(rows)
     rest = LYA * around.wavelength / centre[rows, None]
@@ -184,12 +182,12 @@ def with_absorption(seen: Observation, ranges: Ranges) -> Observation:
 
 
 def _check_covered(
-    lines: LineWindows, ends: Array, shape: Array, stretch: Array, ranges: Ranges
+    lines: LineWindows, ends: Array, shape: Array, stretch: Array, options: Measurer
 ) -> None:
     first = np.where(lines.inside, lines.edges[:, :-1], np.inf).min(axis=1)
     last = np.where(lines.inside, lines.edges[:, 1:], 0).max(axis=1)
     beyond = (ends[0] < first) | (ends[1] > last)
-    for row in np.flatnonzero(beyond & (ranges.line_range is not None)):
+    for row in np.flatnonzero(beyond & (options.line_range is not None)):
         raise LyakitError(
             f"The line_range goes beyond the pixels around the line, which span a rest-frame "
             f"{first[row] / stretch[row]:.1f} to {last[row] / stretch[row]:.1f} Å."

@@ -48,11 +48,15 @@ OFFSETS = "v_red", "v_blue", "v_valley", "skew_v0", "skew_peak"
 """How the names of the velocities from systemic begin."""
 
 
-def attrs_of(name: str, flux_unit: str, density_unit: str) -> dict[str, Any]:
-    """The attributes of a quantity, where the flux and its density have these units or none."""
+def label_of(name: str, flux_unit: str, density_unit: str) -> dict[str, Any]:
+    """A quantity's `units` and `long_name`, where the flux and its density have these units."""
     unit, meaning = QUANTITIES[name]
-    unit = unit.format(flux=flux_unit, density=density_unit)
-    attrs: dict[str, Any] = {"units": unit, "long_name": meaning}
+    return {"units": unit.format(flux=flux_unit, density=density_unit), "long_name": meaning}
+
+
+def attrs_of(name: str, flux_unit: str, density_unit: str) -> dict[str, Any]:
+    """Its label, and how the tables of `measure` show it."""
+    attrs = label_of(name, flux_unit, density_unit)
     if limited(name) not in PRINCIPAL:
         attrs["secondary"] = 1
     if name == f"{limited(name)}_limit":

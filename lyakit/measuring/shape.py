@@ -1,9 +1,8 @@
 """The widths and flux ratios of lines, measured on the data and on each redraw of its noise."""
 
 import numpy as np
-from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, even_shares, median, pick, running_total
+from lyakit._support.arrays import Array, even_normals, median, pick, running_total
 from lyakit._support.constants import SPEED_OF_LIGHT
 from lyakit.measuring.observation import Observation
 from lyakit.measuring.peaks import peak_width, valley_between, vertex
@@ -55,7 +54,7 @@ def shape_of(seen: Observation, some: Redraws, systemic: Array) -> dict[str, Arr
     red = np.where(abs(pixels - red[:, None]) <= reach[:, None], smooth, -np.inf).argmax(axis=1)
     valley = valley_between(smooth, blue, red)
     split = vertex(-smooth, valley)
-    deviates = np.append(0, ndtri(even_shares(count - 1)))
+    deviates = np.append(0, even_normals(count - 1))
     top = position_of(seen.red) + np.outer((seen.red_error / lines.pixel)[rows], deviates).ravel()
 
     step, base = per_draw(lines.step[rows]), per_draw(some.cut(profiles.base))

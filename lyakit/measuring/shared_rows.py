@@ -1,18 +1,18 @@
 """The rows that fits and measurements share: flux, continuum, equivalent width and offset."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from lyakit._support.arrays import Array, even_shares, median, quantiles
+from lyakit._support.arrays import Array, even_normals, median, quantiles
 from lyakit._support.constants import LYA
 from lyakit.finding.slope import check_slope
 from lyakit.finding.windows import LineWindows
 from lyakit.measuring.distance import NEAREST, sphere_area
 from lyakit.measuring.observation import Observation, observe
 from lyakit.measuring.photometry import PhotometricContinuum, Photometry, photometric_continuum
+from lyakit.measuring.quantities import label_of
 from lyakit.model.forward import IGM_FROM_Z
 from lyakit.remarks import Remarks, add_remark, remark
 from lyakit.results.constraints import LOWER_LIMIT, MEASURED, PRIOR, SHARES
@@ -111,7 +111,7 @@ def _rows(
     flux, z = gaussian_samples(seen.flux.flux, seen.flux.error, count, 1), median(z_sys)
     # A continuum that is too high leaves too little flux.
     share = np.clip(seen.flux.per_continuum * level.error / seen.flux.error, -1, 1)[:, None]
-    normal = np.sqrt(1 - share**2) * _normal(count, 2) - share * _normal(count, 1)
+    normal = np.sqrt(1 - share**2) * even_normals(count, 2) - share * even_normals(count, 1)
     snr = np.maximum(level.level / level.error, -3)[:, None]
     faint = snr[:, 0] < 5
     # A continuum is positive.
@@ -121,7 +121,9 @@ def _rows(
         net = gaussian_samples(trough.ew, trough.ew_error, count, 2)
         ew = np.where(np.isnan(net), ew, net)
     density, has_uv = gaussian_samples(level.level, level.error, count, 2), np.isfinite(uv.level)
-    density[has_uv] = uv.level[has_uv, None] * np.exp(uv.spread[has_uv, None] * _normal(count, 2))
+    density[has_uv] = uv.level[has_uv, None] * np.exp(
+        uv.spread[has_uv, None] * even_normals(count, 2)
+    )
     ew[has_uv] = flux[has_uv] / (density[has_uv] * (1 + z[has_uv, None]))
     subtracted = is_subtracted(seen, continuum) & ~has_uv
     ew[subtracted] = np.nan
@@ -130,17 +132,13 @@ def _rows(
     ew[is_limit & (quantiles(ew, [SHARES[0]])[:, 0] <= 0)] = np.nan
     constraint = np.select([subtracted, is_limit], [PRIOR, LOWER_LIMIT], MEASURED)
 
-    is_cgs = lines.in_cgs
-    unit, density_unit = flux_units(lines)
-    found = {"flux": Quantity.of(flux, {"units": unit, "long_name": "line flux"})}
-    if (has_distance := is_cgs & (z > NEAREST)).any():
+    units = flux_units(lines)
+    found = {"flux": Quantity.of(flux, label_of("flux", *units))}
+    if (has_distance := lines.in_cgs & (z > NEAREST)).any():
         area = np.where(has_distance, sphere_area(np.maximum(z, 0)), np.nan)
-        about = {"units": "erg/s", "long_name": "line luminosity (Planck 2018)"}
-        found["luminosity"] = Quantity.of(flux * area[:, None], about)
-    about = {"units": "Angstrom", "long_name": "rest-frame equivalent width"}
-    found["ew"] = Quantity.of(ew, about, constraint)
-    about = {"units": density_unit, "long_name": "continuum flux density"}
-    found["continuum"] = Quantity.of(density, {**about, "nuisance": 1})
+        found["luminosity"] = Quantity.of(flux * area[:, None], label_of("luminosity", *units))
+    found["ew"] = Quantity.of(ew, label_of("ew", *units), constraint)
+    found["continuum"] = Quantity.of(density, label_of("continuum", *units) | {"nuisance": 1})
     on_break = lines.is_coarse & (lines.z >= IGM_FROM_Z)
     red_error = np.hypot(seen.red_error, np.where(on_break, PEAK_ERROR_ON_BREAK * lines.fwhm, 0))
     offset = velocity(gaussian_samples(seen.red, red_error, count, 10), LYA * (1 + z_sys))
@@ -165,9 +163,4 @@ def rough_ew(seen: Observation, continuum: str) -> Array:
 
 def gaussian_samples(value: Array, error: Array, count: int, stream: int) -> Array:
     """Shape (n, count). Those of different streams are independent."""
-    return np.asarray(value[:, None] + error[:, None] * _normal(count, stream))
-
-
-@lru_cache(maxsize=32)
-def _normal(count: int, stream: int) -> Array:
-    return np.asarray(ndtri(even_shares(count, stream)))
+    return np.asarray(value[:, None] + error[:, None] * even_normals(count, stream))

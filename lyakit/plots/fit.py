@@ -92,16 +92,8 @@ def _draw_spectrum(top: Axes, bottom: Axes, spectrum: xr.Dataset) -> None:
             *steps(spectrum, before / shrink), color=GREEN, lw=1, ls="--", label="Before the IGM"
         )
         if shrink > 1:
-            top.text(
-                0.98,
-                0.97,
-                f"Before the IGM\n÷ {shrink}",
-                color=GREEN,
-                size="small",
-                ha="right",
-                va="top",
-                transform=top.transAxes,
-            )
+            corner: Any = {"ha": "right", "va": "top", "transform": top.transAxes}
+            top.text(0.98, 0.97, f"Before the IGM\n÷ {shrink}", color=GREEN, size="small", **corner)
         curves = np.append(high, before / shrink)
     top.set_ylim(limits_of(spectrum, scale, np.append(curves, 0)))
     top.set_ylabel(label, size="small")

@@ -116,9 +116,8 @@ def _history(figure: Figure, fit: "Population") -> None:
     parts = [
         (z[part["rows"]], x) for part, x in zip(fit.bins, fit.binned.get("mean", ()), strict=True)
     ]
-    for own, samples in [(x, y) for x, y in parts if np.isfinite(y).all()] or [
-        (z, fit.posterior["mean"])
-    ]:
+    fitted = [(redshifts, samples) for redshifts, samples in parts if np.isfinite(samples).all()]
+    for own, samples in fitted or [(z, fit.posterior["mean"])]:
         (low, middle, high), place = np.percentile(samples, [16, 50, 84]), np.median(own)
         violin: Any = axes.violinplot(
             samples.values, [place], widths=0.12 * (np.ptp(z) + 1), showextrema=False

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import logsumexp, ndtr
 
-from lyakit._support.arrays import Array, even_shares
+from lyakit._support.arrays import Array, even_normals
 from lyakit.model.priors import Prior
 from lyakit.populations.shape import Parameters, Shape
 
 EDGES = np.linspace(np.log(0.005), np.log(3000), 68)
 """Of the cells in ln EW, with the EW in Å."""
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
+CELL = EDGES[1] - EDGES[0]
 NON_EMITTERS = -1.5, 1.5
 """A galaxy with no line counts as one of about 0.2 Å: the mean and the σ of its ln EW."""
 OUTLIERS = 0.02
@@ -39,18 +40,11 @@ class Baseline(NamedTuple):
         """(n, DRAWS, cells): that of ln EW, for n magnitudes or NaN."""
         known = np.clip(np.nan_to_num(m_uv, nan=self.shape.x_mean), *self.m_uv)[:, None, None]
         own = self.shape.at({name: x[:, None] for name, x in self.parameters.items()}, known)
-        widths = np.exp(EDGES) * 10 ** (EVOLUTION * _normal(0))[:, None] + 0 * known
+        widths = np.exp(EDGES) * 10 ** (EVOLUTION * even_normals(DRAWS, 0))[:, None] + 0 * known
         emitters = np.diff(self.shape.below(widths, own))
         others = np.diff(ndtr((EDGES - NON_EMITTERS[0]) / NON_EMITTERS[1]))
         shares = emitters + (1 - emitters.sum(axis=2, keepdims=True)) * others
-        return np.asarray(np.log(((1 - OUTLIERS) * shares + OUTLIERS / MIDDLES.size) / _CELL))
-
-
-_CELL = EDGES[1] - EDGES[0]
-
-
-def _normal(stream: int) -> Array:
-    return np.asarray(ndtri(even_shares(DRAWS, stream)))
+        return np.asarray(np.log(((1 - OUTLIERS) * shares + OUTLIERS / MIDDLES.size) / CELL))
 
 
 def usual_baseline() -> Baseline:
@@ -60,9 +54,9 @@ def usual_baseline() -> Baseline:
     table. The share of emitters then follows.
     """
     shape = Shape(0, 3.5, True, exponential=True, non_emitters=True, x_mean=-19.5, x_scale=1)
-    centre, zero = np.log10(42) + 0.07 * _normal(1), np.zeros(DRAWS)
-    share = np.minimum((0.45 + 0.05 * _normal(2)) * np.exp(25 / 10**centre), 0.99)
-    parameters = {"centre": centre, "width": zero, "tilt": 0.39 + 0.08 * _normal(3)}
+    centre, zero = np.log10(42) + 0.07 * even_normals(DRAWS, 1), np.zeros(DRAWS)
+    share = np.minimum((0.45 + 0.05 * even_normals(DRAWS, 2)) * np.exp(25 / 10**centre), 0.99)
+    parameters = {"centre": centre, "width": zero, "tilt": 0.39 + 0.08 * even_normals(DRAWS, 3)}
     parameters |= {"share": share, "depth": 1 + zero, "share_tilt": zero}
     source = "those of z = 5 to 6, where 45 ± 5% exceed 25 Å at M_UV = −19.5"
     return Baseline(shape, parameters, (-21.0, -19.0), source)

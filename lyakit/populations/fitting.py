@@ -49,8 +49,6 @@ from lyakit.populations.summaries import Question, summary_of
 from lyakit.populations.tables import is_equivalent_width, table_as_batch
 from lyakit.remarks import ROUTINE_NOTES
 
-__all__ = ["Population", "fit_population"]
-
 
 class _Part(NamedTuple):
     """The whole sample, or one bin, once it is fitted."""
@@ -109,10 +107,8 @@ def fit_population(
             a fitted parameter needs that.
     """
     check_bins(by, bins)
-    exclude, named = (
-        [exclude] if isinstance(exclude, str) else list(exclude),
-        named_shape(shape, log),
-    )
+    exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+    named = named_shape(shape, log)
     is_neutral, shared = parameter == NEUTRAL, shared or parameter == NEUTRAL
     _check_question(parameter, above, against, at, shared)
     if baseline is not None and not is_neutral:
@@ -134,27 +130,14 @@ def fit_population(
         shapes = shapes_for(members.likelihoods, parameter, named, bool(log), shared)
         trend = trends.trend_of(stored, against, members.likelihoods, members.rows)
         shapes = [replace(one, x_mean=trend.mean, x_scale=trend.scale) for one in shapes]
-        asked = Question(
-            parameter,
-            about.get("units", ""),
-            above,
-            against,
-            trend.unit,
-            trend.mean if at is None else at,
-        )
+        at = trend.mean if at is None else at
+        asked = Question(parameter, about.get("units", ""), above, against, trend.unit, at)
 
         source: Likelihoods | Refitter = trend.galaxies
         if isinstance(source, Sampled) and (shows_wings(stored) or not is_neutral):
             refusal = "" if refit else "Allow them to be fitted again."
-            source = Refitter(
-                stored,
-                members.rows,
-                source,
-                is_exact(stored, members.rows),
-                workers,
-                progress,
-                refusal,
-            )
+            exact = is_exact(stored, members.rows)
+            source = Refitter(stored, members.rows, source, exact, workers, progress, refusal)
         whole = _fitted(source, shapes, asked, has_bins=by is not None)
         galaxies = _galaxies(stored, members, asked, column, trend)
         if is_neutral and np.isfinite(z := redshifts_of(stored)[members.rows]).all():

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from lyakit._support.arrays import Array, even_shares
+from lyakit._support.arrays import Array, even_normals
 from lyakit._support.weights import effective_count, resample_evenly
 from lyakit.populations.sampler import Draws, draws_around, peak_of
 from lyakit.populations.shape import Parameters, Shape
@@ -37,6 +37,11 @@ class Covariate(NamedTuple):
     value: Array
     error: Array
     doubts: tuple["Covariate", ...] = ()
+
+    @classmethod
+    def none(cls, count: int) -> "Covariate":
+        """For so many galaxies that have no trend."""
+        return cls(np.zeros(count), np.zeros(count))
 
     def select(self, rows: Array) -> "Covariate":
         return Covariate(
@@ -149,10 +154,9 @@ def _sampled(galaxies: Likelihoods, shape: Shape, draws: Draws) -> Inferred:
         doubts.append(moved - galaxies.log_likelihood(shape, probes))
     shifts = (probes - probes.mean(axis=1, keepdims=True)) @ np.vstack(doubts).T / PROBES
     variances, directions = np.linalg.eigh(shifts @ shifts.T)
-    normal = ndtri([even_shares(SAMPLES, stream + 1) for stream in range(len(points))])
-    noise = np.linalg.norm(shifts[:, : len(doubts[0])], axis=1) / np.maximum(
-        points.std(axis=1), 1e-12
-    )
+    normal = prior_points(len(points))
+    spread = np.maximum(points.std(axis=1), 1e-12)
+    noise = np.linalg.norm(shifts[:, : len(doubts[0])], axis=1) / spread
     return Inferred(
         shape=shape,
         points=points + directions * np.sqrt(np.maximum(variances, 0)) @ normal,
@@ -163,9 +167,9 @@ def _sampled(galaxies: Likelihoods, shape: Shape, draws: Draws) -> Inferred:
     )
 
 
-def prior_points(shape: Shape) -> Array:
-    """Samples of the prior, as `Inferred` has those of the posterior."""
-    return np.asarray(ndtri([even_shares(SAMPLES, at + 1) for at in range(len(shape.names))]))
+def prior_points(count: int) -> Array:
+    """(count, SAMPLES): samples of the prior on so many parameters, which is a unit Gaussian."""
+    return np.array([even_normals(SAMPLES, stream + 1) for stream in range(count)])
 
 
 def _start(shape: Shape, marks: Array) -> Array:

@@ -59,7 +59,12 @@ class Measured(Likelihoods):
         chance = ndtr(-MIDDLES * np.sign(limit_error)[:, None])
         heights = np.where(is_limit, chance, np.exp(-np.minimum(sigmas**2 / 2, 200)))
         scale = np.where(is_limit, abs(limit_error)[:, None], mean)[:, 0]
-        return cls(marks, middle[:, 0], scale, heights[None], Covariate(0 * scale, 0 * scale))
+        return cls(marks, middle[:, 0], scale, heights[None], Covariate.none(len(marks)))
+
+    @classmethod
+    def of_errors(cls, values: Array, errors: Array) -> Self:
+        """From values with symmetric errors, none of which is a limit."""
+        return cls.of(values[:, None] + errors[:, None] * [-1, 0, 1], np.full(values.size, np.nan))
 
     @property
     def bounds(self) -> Array:  # type: ignore[override]
@@ -104,10 +109,8 @@ class Measured(Likelihoods):
 
     def _values(self, shape: Shape, p: Parameters) -> Covariate:
         # A limit's outer cell holds much of the population, so the cells' middles will not do.
-        values, below = (
-            shape.value_of(np.linspace(shape.low, shape.high, 2001)),
-            self._below(shape, p),
-        )
+        values = shape.value_of(np.linspace(shape.low, shape.high, 2001))
+        below = self._below(shape, p)
         shares = shape.below(values, p) + 1e-12 * np.linspace(0, 1, values.size)
         within = below[:, :-1, None] + np.diff(below)[..., None] * (np.arange(8) + 0.5) / 8
         edges = np.pad(self._edges, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))[..., None]
@@ -155,7 +158,7 @@ def with_ratios(galaxies: Measured, ratios: Ratios, needed: Array, rows: Array) 
     errors are the doubts.
     """
     seen, error = ratios.continuum, ratios.continuum_error
-    continua = Measured.of(seen[:, None] + error[:, None] * [-1, 0, 1], np.full(seen.size, np.nan))
+    continua = Measured.of_errors(seen, error)
     shape = Shape(np.log10(error.min()) - 2, np.log10((abs(seen) + error).max()) + 0.5, log=True)
     tried = infer(continua, [shape], effective=200).one_sigma()
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, best_of_each, even_shares
+from lyakit._support.arrays import Array, best_of_each, even_normals
 from lyakit._support.errors import LyakitError, unknown_name
 from lyakit.catalogues.batch_files import columns_by_row
 from lyakit.measuring.shared_rows import DETECTED
@@ -21,6 +20,7 @@ from lyakit.populations.measured import Measured, Ratios, with_ratios
 from lyakit.populations.sampled import Column, Sampled
 from lyakit.results import migrations
 from lyakit.results.columns import PERCENTILES
+from lyakit.results.galaxies import OK
 from lyakit.results.symbols import limited
 from lyakit.spectra.readers.cells import MISSING
 from lyakit.spectra.readers.table import plain_name
@@ -90,7 +90,7 @@ def members_of(
     says_something |= np.isfinite(ratios).all(axis=0)
     flags = [text.split() for text in batch["flags"].values.tolist()]
     reasons = {
-        FAILED: status != "ok",
+        FAILED: status != OK,
         EXCLUDED: np.array([not set(exclude).isdisjoint(raised) for raised in flags]),
         f"have no error of {name}": ~says_something & np.isfinite(_numbers(batch, f"{name}_given")),
         f"have no {name}": ~says_something,
@@ -192,7 +192,7 @@ def _sampled(batch: xr.Dataset, name: str, rows: Array, log: bool) -> Sampled:
             columns[own] = Column(
                 sampled_column(batch, own, rows), free, log if own == name else is_scale
             )
-    return Sampled(columns, Covariate(np.zeros(rows.size), np.zeros(rows.size)))
+    return Sampled(columns, Covariate.none(rows.size))
 
 
 def sampled_column(batch: xr.Dataset, name: str, rows: Array) -> Array:
@@ -299,7 +299,7 @@ def column_of(batch: xr.Dataset, name: str) -> tuple[Array, str]:
 
 def check_name(batch: xr.Dataset, name: str) -> None:
     status = batch["status"].values
-    if not (status == "ok").any():
+    if not (status == OK).any():
         raise LyakitError(f"Every row of the batch failed. The first says: {status[0]}")
     known = [str(n) for n, x in batch.items() if "sample" in x.dims and limited(str(n)) == n]
     if name not in known:
@@ -360,5 +360,5 @@ def _samples(batch: xr.Dataset, name: str, rows: Array, marks: Array) -> Iterato
             yield batch.variables[name][chunk[0] : chunk[-1] + 1].values[chunk - chunk[0]]
         else:
             low, middle, high = marks[chunk].T[..., None]
-            normal = ndtri(even_shares(STAND_INS, sum(name.encode())))
+            normal = even_normals(STAND_INS, sum(name.encode()))
             yield middle + normal * np.where(normal < 0, middle - low, high - middle)

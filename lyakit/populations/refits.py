@@ -22,7 +22,6 @@ from lyakit.results.galaxies import Results
 SAMPLES, ROUGH, EFFECTIVE = 1024, 60, 250
 """A further fit keeps so many samples. The population is drawn to so many effective samples before
 that, and at the end."""
-EVIDENCE = "log_evidence"
 USUAL_REFITS, MOST_REFITS = 2, 4
 GOOD, USABLE = (30.0, 0.6), (8.0, 1.5)
 """The least `effective` samples of a galaxy, and the most `noise` of an `Inferred`."""
@@ -142,7 +141,7 @@ class Refitter:
         if np.median(chi2) > PLAUSIBLE:
             return False
         exact, usual = (self._fits(some, {}, misfit, "Testing the misfit") for misfit in (0, None))
-        gain = usual.statistics.get(EVIDENCE, np.nan) - exact.statistics.get(EVIDENCE, np.nan)
+        gain = usual.statistic("log_evidence") - exact.statistic("log_evidence")
         return bool(np.isfinite(gain).any() and np.nanmean(gain) < SHOWS_MISFIT)
 
     def _fits(

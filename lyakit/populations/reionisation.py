@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 import xarray as xr
-from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, even_shares, groups_of
+from lyakit._support.arrays import Array, even_normals, groups_of
 from lyakit._support.errors import LyakitError
 from lyakit._support.weights import resample_evenly
 from lyakit.inference.derived import BASELINE_EW
@@ -96,15 +95,14 @@ def neutral_members(batch: xr.Dataset, exclude: list[str], baseline: Baseline) -
     )
     emission = Emission.of(baseline, magnitudes_of(batch)[members.rows], log_ew, log_prior)
     column = Column(neutral, [pool.prior for pool in pools], log=False)
-    zeros = np.zeros(members.rows.size)
-    galaxies = Sampled({NEUTRAL: column}, Covariate(zeros, zeros), emission=emission)
+    galaxies = Sampled({NEUTRAL: column}, Covariate.none(members.rows.size), emission=emission)
     return members._replace(likelihoods=galaxies)
 
 
 def with_model_error(found: Inferred) -> Inferred:
     """The same posterior, widened by what no number of galaxies would average away."""
     points = found.points.copy()
-    points[0] += MODEL_ERROR * ndtri(even_shares(points.shape[1], len(points) + 1))
+    points[0] += MODEL_ERROR * even_normals(points.shape[1], len(points) + 1)
     return found._replace(points=points)
 
 

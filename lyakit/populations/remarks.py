@@ -49,9 +49,8 @@ def flags_of(
 ) -> dict[str, str]:
     """The flags of the whole sample or of one bin, with their explanations."""
     flags, wanted = {}, ["mean", "slope"] + ["spread"] * (not found.shape.shared)
-    if unmoved := [
-        n for n in wanted if n in posterior and posterior[n].attrs["constraint"] == "prior"
-    ]:
+    unmoved = [n for n in wanted if n in posterior and posterior[n].attrs["constraint"] == "prior"]
+    if unmoved:
         flags["only_prior"] = (
             f"The galaxies say too little of {name}: the answer for its {' and '.join(unmoved)} "
             "is only the prior."
@@ -62,11 +61,8 @@ def flags_of(
         count < FEWEST_SAMPLES or found.noise > 1.5 * GOOD[1]
     ):
         effect = f"Their noise widens the errors by {np.hypot(1, found.noise) - 1:.0%}."
-        effect = (
-            effect
-            if count >= FEWEST_SAMPLES
-            else "Each posterior was guessed from its percentiles."
-        )
+        if count < FEWEST_SAMPLES:
+            effect = "Each posterior was guessed from its percentiles."
         flags["few_samples"] = f"Each galaxy has {count} samples, which are few for this. {effect}"
     if found.effective < FEWEST_EFFECTIVE:
         flags["unconverged"] = (
@@ -227,10 +223,8 @@ def notes_on_neutral(batch: xr.Dataset, members: Members, baseline: Baseline) ->
 
 
 def flag_neutral(batch: xr.Dataset, members: Members) -> dict[str, str]:
-    flags = {}
-    if shows_wings(batch) and "igm_wing" not in batch:
-        flags["uniform_igm"] = (
-            "These fits took the neutral gas to be uniform, which makes the neutral fraction far "
-            "too low. Run the batch again."
-        )
-    return flags
+    text = (
+        "These fits took the neutral gas to be uniform, which makes the neutral fraction far "
+        "too low. Run the batch again."
+    )
+    return {"uniform_igm": text} if shows_wings(batch) and "igm_wing" not in batch else {}

@@ -15,7 +15,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from lyakit._support.arrays import Array, even_shares, groups_of, median, quantiles
+from lyakit._support.arrays import Array, groups_of, median, quantiles
+from lyakit.measuring.shared_rows import gaussian_samples
 from lyakit.model.priors import EitherSign, Logistic, Prior, Tabulated
 from lyakit.populations.baseline import DOUBTS, Emission
 from lyakit.populations.hierarchy import WAVES, Covariate, Inferred, Likelihoods
@@ -81,9 +82,8 @@ class _Axis(NamedTuple):
             prior = prior.magnitude if column.log and isinstance(prior, EitherSign) else prior
             x = column.samples[rows].astype(float)
             # Single precision can round a sample past its prior's end.
-            x = (abs(x) if column.log else x).clip(
-                max(prior.low, 1e-30) if column.log else prior.low, prior.high
-            )
+            least = max(prior.low, 1e-30) if column.log else prior.low
+            x = (abs(x) if column.log else x).clip(least, prior.high)
             y[rows], log_prior[rows] = x, np.maximum(prior.log_density(x), -50)
             ends[:, rows] = prior.quantile(np.array([[1e-9], [1 - 1e-9]]))
             if column.log:
@@ -227,9 +227,7 @@ class Sampled(Likelihoods):
         """(n, k): samples of the quantity of any trend."""
         if self.against:
             return self.columns[self.against].samples
-        return np.asarray(
-            self.x.value[:, None] + self.x.error[:, None] * ndtri(even_shares(self.count, 1))
-        )
+        return gaussian_samples(self.x.value, self.x.error, self.count, 1)
 
     @cached_property
     def _origins(self) -> Array:
@@ -244,10 +242,8 @@ class Sampled(Likelihoods):
             for axis, origin in zip(self._axes, self._origins, strict=True)
         ]
         log_prior = sum(axis.log_prior for axis in self._axes)
-        x, present = (
-            self._x - self._x.mean(),
-            [np.broadcast_to(axis.has[:, None], self._x.shape) for axis in self._axes],
-        )
+        x = self._x - self._x.mean()
+        present = [np.broadcast_to(axis.has[:, None], self._x.shape) for axis in self._axes]
         terms = [
             *(y**2 for y in each),
             *each,
@@ -273,9 +269,8 @@ class Sampled(Likelihoods):
 
     def _gaussians(self, shape: Shape, points: Array) -> tuple[Array, Array]:
         """The centre and the width, each (columns, T), of every population."""
-        others = points[len(shape.names) :][: 2 * len(self._axes) - 2].reshape(
-            -1, 2, points.shape[1]
-        )
+        others = points[len(shape.names) :][: 2 * len(self._axes) - 2]
+        others = others.reshape(-1, 2, points.shape[1])
         each = [shape.parameters(points)]
         each += [
             axis.whole.parameters(own) for axis, own in zip(self._axes[1:], others, strict=True)

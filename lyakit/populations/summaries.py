@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtri
 
-from lyakit._support.arrays import Array, even_shares
+from lyakit._support.arrays import Array, even_normals
 from lyakit.model.priors import Uniform
 from lyakit.populations.hierarchy import SAMPLES, Inferred, Likelihoods, prior_points
 from lyakit.populations.measured import Measured
@@ -32,16 +31,14 @@ def summary_of(found: Inferred, asked: Question, galaxies: Likelihoods) -> xr.Da
     """On `sample`, with the shape's parameters as coordinates. Galaxies that say nothing at all
     leave the prior."""
     shape, is_silent = found.shape, galaxies.is_silent
-    before = shape.parameters(prior_points(shape))
+    before = shape.parameters(prior_points(len(shape.names)))
     parameters = before if is_silent else found.parameters
     rows, prior = _rows(shape, parameters, asked), _rows(shape, before, asked)
     start = SAMPLES
     # The answers that every shape gives allow for the doubt about which is right.
     for chance, rival in () if is_silent else found.rivals:
-        theirs, part = (
-            _rows(rival.shape, rival.parameters, asked),
-            slice(start - round(chance * SAMPLES), start),
-        )
+        theirs = _rows(rival.shape, rival.parameters, asked)
+        part = slice(start - round(chance * SAMPLES), start)
         start = part.start
         for name in rows.keys() & ANY_SHAPE:
             rows[name] = np.concatenate(
@@ -70,7 +67,7 @@ def _as_counted(fraction: Array, chances: Array) -> Array:
     know it better than such a count could, its error grows to that of the count.
     """
     spread = np.sqrt(max(chances.var() / chances.size - fraction.var(), 0))
-    shift = chances.mean() - np.median(fraction) + spread * ndtri(even_shares(SAMPLES, 9))
+    shift = chances.mean() - np.median(fraction) + spread * even_normals(SAMPLES, 9)
     return np.asarray(np.clip(fraction + shift * (chances.sum() > 1), 0, 1))
 
 

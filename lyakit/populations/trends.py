@@ -48,11 +48,10 @@ def trend_of(
     population of x give together (regression calibration: Carroll et al. 2006)."""
     if not name:
         return Trend(galaxies, galaxies.x.value)
-    own = (
-        measured_of(batch, name, rows)
-        if _is_quantity(batch, name)
-        else _of_column(batch, name, rows)
-    )
+    if _is_quantity(batch, name):
+        own, unit = measured_of(batch, name, rows), batch[name].attrs.get("units", "")
+    else:
+        own, unit = _of_column(batch, name, rows), column_of(batch, name)[1]
     x = Covariate(own.centre, 0 * own.centre)
     if rows.size < FEWEST or not np.ptp(x.value):
         raise LyakitError(f"A trend needs at least {FEWEST} galaxies, which differ in {name}.")
@@ -64,11 +63,6 @@ def trend_of(
         galaxies = replace(galaxies, against=name)
     elif np.sqrt(np.mean(own.scale**2)) > NEGLIGIBLE * x.value.std():
         x = own.values(infer(own, shapes_for(own, name, None, True, False), effective=50))
-    unit = (
-        batch[name].attrs.get("units", "")
-        if _is_quantity(batch, name)
-        else column_of(batch, name)[1]
-    )
     scale = np.sqrt(x.value.var() + np.mean(x.error**2))
     return Trend(replace(galaxies, x=x), own.centre, float(x.value.mean()), float(scale), unit)
 
@@ -91,4 +85,4 @@ def _of_column(batch: xr.Dataset, name: str, rows: Array) -> Measured:
     headings = [form.format(name) for form in ERRORS if f"input_{form.format(name)}" in batch]
     values = _numbers(batch, name)[rows]
     errors = abs(np.nan_to_num(_numbers(batch, headings[0])[rows])) if headings else 0 * values
-    return Measured.of(values[:, None] + errors[:, None] * [-1, 0, 1], np.full(rows.size, np.nan))
+    return Measured.of_errors(values, errors)

@@ -11,6 +11,7 @@ import xarray as xr
 
 from lyakit._support import storage
 from lyakit.results import latex
+from lyakit.results.galaxies import OK
 from lyakit.results.summary import FROM_EW, is_absorption
 from lyakit.results.symbols import limited
 
@@ -98,7 +99,7 @@ def _lettered_flags(results: xr.Dataset) -> tuple[list[str], list[str]]:
     every = sorted({flag for flags in raised for flag in flags})
     letters = dict(zip(every, [*ascii_letters, *map(str, range(len(every)))], strict=False))
     cells = [
-        ",".join(map(letters.__getitem__, sorted(flags))) if status == "ok" else "no fit"
+        ",".join(map(letters.__getitem__, sorted(flags))) if status == OK else "no fit"
         for flags, status in zip(raised, results["status"].values, strict=True)
     ]
     key = "; ".join(f"({letters[flag]}) {flag.replace('_', ' ')}" for flag in every)

@@ -53,24 +53,18 @@ class Calibration:
 
     @staticmethod
     def nearest(
-        path: Path | None,
-        method: str,
-        resolution: float,
-        without: Collection[str] = (),
-        igm: bool = False,
-        misfit: float | None = None,
+        path: Path | None, method: str, resolution: float, without: Collection[str] = ()
     ) -> "Calibration | None":
-        """Of those in a JSON file for this method that use none of the features in `without`, or
-        were made behind the IGM: the most alike in `igm`, then in `misfit`, and then in
-        resolving power."""
-        candidates = Calibration.all_for(path, method, without, igm, misfit)
+        """Of those that `all_for` gives with no IGM, the nearest in resolving power."""
+        candidates = Calibration.all_for(path, method, without, igm=False, misfit=None)
         return min(candidates, key=lambda c: abs(np.log(c.resolution / resolution)), default=None)
 
     @staticmethod
     def all_for(
         path: Path | None, method: str, without: Collection[str], igm: bool, misfit: float | None
     ) -> "list[Calibration]":
-        """Those among which `nearest` chooses by resolving power."""
+        """Of a JSON file's calibrations for this method that use none of the features in `without`,
+        or were made behind the IGM: the most alike in `igm`, and then in `misfit`."""
 
         def unlikeness(c: Calibration) -> tuple[bool, float]:
             return c.igm != igm, 0 if c.misfit is None or misfit is None else abs(c.misfit - misfit)

@@ -50,10 +50,12 @@ class Outcome:
     @property
     def status(self) -> str:
         """OK, or why it failed, on one line."""
-        if (error := self.failure) is None:
-            return OK
-        cause = "" if isinstance(error, LyakitError) else f"Unexpected {type(error).__name__}: "
-        return cause + " ".join(str(error).split())
+        return OK if self.failure is None else status_of(self.failure)
+
+
+def status_of(error: Exception) -> str:
+    cause = "" if isinstance(error, LyakitError) else f"Unexpected {type(error).__name__}: "
+    return cause + " ".join(str(error).split())
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,10 @@ class Results:
         """That of this name, which is all NaN if no galaxy has it."""
         return self.quantities.get(name) or _joined([], len(self))
 
+    def statistic(self, name: str) -> Array:
+        """The statistic of this name, which is all NaN if no galaxy has it."""
+        return self.statistics.get(name, np.full(len(self), np.nan))
+
     def samples_of(self, row: int) -> xr.Dataset:
         """The quantities that one galaxy has, on `sample`, each with its `constraint`."""
         variables = {}
@@ -146,10 +152,8 @@ def _joined(pieces: Sequence[tuple[Array, Quantity]], count: int) -> Quantity:
     """One quantity for `count` galaxies, from the rows that each piece of it fills."""
     width = max((piece.samples.shape[1] for _, piece in pieces), default=1)
     kind = np.result_type(np.float32, *{piece.samples.dtype for _, piece in pieces})
-    samples, percentiles = (
-        np.full((count, width), np.nan, kind),
-        np.full((count, SHARES.size), np.nan),
-    )
+    samples = np.full((count, width), np.nan, kind)
+    percentiles = np.full((count, SHARES.size), np.nan)
     constraint, units = np.full(count, MEASURED), np.full(count, "", object)
     attrs = dict(pieces[0][1].attrs) if pieces else {}
     for rows, piece in pieces:

@@ -142,10 +142,8 @@ def priors_of(about: Mapping[str, Any]) -> Callable[[float], dict[str, Prior]] |
         return {"z": on_z, **of_the_gas(max(np.floor(100 * z), 0) / 100)}
 
     try:
-        geometry, given = (
-            load_geometry(parse_repr(about["geometry"])),
-            parse_repr(about["priors"]) or {},
-        )
+        geometry = load_geometry(parse_repr(about["geometry"]))
+        given = parse_repr(about["priors"]) or {}
         known_z = user_priors(None, {n: given[n] for n in given.keys() & {"z", "z_sys"}}).get("z")
     except (ValueError, LyakitError):
         return None

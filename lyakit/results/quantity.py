@@ -68,7 +68,6 @@ def representative(z: Array, count: int | None) -> Array:
 
 def thinned(samples: Array, count: int | None) -> Array:
     """`count` of each row's samples, evenly spread, and repeated if there are fewer."""
-    if count in (None, samples.shape[1]):
+    if count is None or count == samples.shape[1]:
         return samples
-    assert count is not None
     return samples[:, ((np.arange(count) + 0.5) * (samples.shape[1] / count)).astype(np.intp)]

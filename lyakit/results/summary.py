@@ -32,12 +32,8 @@ def percentiles(samples: xr.DataArray) -> dict[str, Any]:
 
 def redshift_summary(z_sys: xr.DataArray) -> dict[str, Any]:
     """What `estimate_redshift` gave for one spectrum, in the shape of a fit's `to_dict()`."""
-    about = {
-        name: z_sys.attrs[name] for name in ("method", "seed", "warnings", "notes", ROUTINE_NOTES)
-    }
-    about |= {
-        name: z_sys.attrs[name] for name in ("p_lya", "lines", "modes") if name in z_sys.attrs
-    }
+    names = "method", "seed", "warnings", "notes", ROUTINE_NOTES, "p_lya", "lines", "modes"
+    about = {name: z_sys.attrs[name] for name in names if name in z_sys.attrs}
     return {**about, "flags": list(about["warnings"]), "parameters": {"z_sys": percentiles(z_sys)}}
 
 
@@ -91,10 +87,8 @@ def table_rows(entries: Mapping[str, Any]) -> list[tuple[str, ...]]:
     """The headings; then each name, its median and two errors, its unit and its meaning."""
     rows: list[tuple[str, ...]] = [("", "median", "16%", "84%", "", "")]
     for name, entry in entries.items():
-        unit, text = (
-            entry["unit"].replace("Angstrom2", "Å²").replace("Angstrom", "Å"),
-            entry["description"],
-        )
+        unit = entry["unit"].replace("Angstrom2", "Å²").replace("Angstrom", "Å")
+        text = entry["description"]
         numbers = (as_limit(entry), "", "") if "limit" in entry else rounded(entry)
         remark = f" ({entry['confidence']} limit)" if "limit" in entry else ""
         if entry["constraint"] == "prior":
@@ -134,6 +128,12 @@ def format_rows(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     styles = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
     return ["  ".join(map(format, row, styles)).rstrip() for row in rows]
+
+
+def format_failures(failures: Sequence[tuple[str, str]]) -> list[str]:
+    """A line for each of the first few galaxies that failed, from their names and statuses."""
+    lines = [f"  {name!r}: {status}" for name, status in failures[:5]]
+    return [*lines, f"  and {len(failures) - 5} more."] if failures[5:] else lines
 
 
 def format_remarks(summary: Mapping[str, Any]) -> list[str]:

@@ -26,7 +26,7 @@ from lyakit.inference.method import SEARCHING, Method
 from lyakit.interfaces.window import UNRESOLVED
 from lyakit.measuring.photometry import Photometry
 from lyakit.model.forward import IGM_FROM_Z
-from lyakit.results.galaxies import OK, Outcome
+from lyakit.results.galaxies import OK, status_of
 from lyakit.spectra.resolution import FILLED_SLIT
 from lyakit.spectra.stacked import PHOTOMETRIC_ERROR, UNITS, dimming_of
 from lyakit.stacking.combining import FEWEST, Combination, blur_of, stacked
@@ -168,7 +168,7 @@ def _members(
 ) -> dict[int, RestFrame | str]:
     """Each of the `wanted` galaxies in its rest frame, or why it cannot be used."""
     members: dict[int, RestFrame | str] = dict.fromkeys(wanted.tolist(), "It has no redshift.")
-    members |= {at: Outcome(failure=error).status for at, error in redshifts.failures.items()}
+    members |= {at: status_of(error) for at, error in redshifts.failures.items()}
     placed, known = replace(galaxies, guesses=redshifts.z), wanted[redshifts.is_known[wanted]]
     for results in analyse_rows(
         shifting, placed, known.tolist(), 0, label="Reading" if progress else ""

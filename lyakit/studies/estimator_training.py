@@ -76,16 +76,13 @@ def train_estimator(
         results = Results.joined(analyse_rows(finding, placed, known, seed, label=label))
     results.raise_unexpected()
     status, z_true = results.status, z_true[results.index]
-    none = np.full(len(results), np.nan)
-    apart = velocity(1 + results.statistics.get("z", none), 1 + z_true)
+    apart = velocity(1 + results.statistic("z"), 1 + z_true)
     for row in np.flatnonzero(abs(apart) > FARTHEST):
         status[row] = f"Its line is {apart[row]:.0f} km/s from z_true."
     for row in (left_out := np.flatnonzero(status != OK))[:1]:
         first = f"{rows.names[results.index[row]]}: {status[row]}"
         print(f"Left out {left_out.size} of {len(known)} galaxies. {first}", file=sys.stderr)
-    brightness = (
-        results.statistics.get("flux", none) if luminosity is None else luminosity[results.index]
-    )
+    brightness = results.statistic("flux") if luminosity is None else luminosity[results.index]
     usable = np.flatnonzero(status == OK)
     chosen = np.sort(usable[estimator.choose(brightness[usable], seed)])
     places = [cast(Any, results.outcomes[row].details)() for row in chosen.tolist()]

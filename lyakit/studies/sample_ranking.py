@@ -22,8 +22,8 @@ from lyakit.inference.pipeline import analyse_alike
 from lyakit.inference.reporting import EVIDENCE
 from lyakit.remarks import flags_of
 from lyakit.results.exports import as_table
-from lyakit.results.galaxies import OK, Outcome, Results
-from lyakit.results.summary import format_rows
+from lyakit.results.galaxies import OK, Results, status_of
+from lyakit.results.summary import format_failures, format_rows
 
 if TYPE_CHECKING:
     from astropy.table import QTable
@@ -33,7 +33,7 @@ DOUBTS = "poor_fit", "unconverged"
 RESAMPLES = 2000
 KEPT = 32
 """Samples of each posterior, which a ranking of a sample does not use."""
-FEWEST_GALAXIES, FAILURES_SHOWN = 2, 5
+FEWEST_GALAXIES = 2
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -122,7 +122,7 @@ class SampleRanking:
             shares = f"{m['wins']:.1%}", f"{m['suits_best']:.0%}"
             doubts = ", ".join(f"{flag} {m[flag]}" for flag in DOUBTS if m[flag])
             rows.append((m["model"], evidence, *shares, doubts))
-        failed = [f"  {one['name']!r}: {one['status']}" for one in summary["failures"]]
+        failed = [(row["name"], row["status"]) for row in summary["failures"]]
         lines = [
             *format_rows(rows, "<>>><"),
             "",
@@ -130,9 +130,8 @@ class SampleRanking:
             "often each model wins, come from resampling the galaxies.",
             f"{summary['galaxies']} of {len(self.names)} ok, {len(failed)} failed and left out of "
             f"every model; seed {self.seed}.",
-            *failed[:FAILURES_SHOWN],
+            *format_failures(failed),
         ]
-        lines += [f"  and {len(failed) - FAILURES_SHOWN} more."] if failed[FAILURES_SHOWN:] else []
         return "\n".join(lines + summary["notes"])
 
 
@@ -191,7 +190,7 @@ def _rank_block(runs: Mapping[str, Run], block: Block) -> dict[int, str | Array]
             check_evidence(methods[0], results)
             fits.append(results.without_details())
         found |= {row: _of_galaxy(list(runs), fits, at) for at, row in enumerate(rows.tolist())}
-    found |= {row: Outcome(failure=error).status for row, error in unread.items()}
+    found |= {row: status_of(error) for row, error in unread.items()}
     return {int(block.index[row]): one for row, one in found.items()}
 
 

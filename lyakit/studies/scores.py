@@ -4,8 +4,8 @@ Methods lie along `fitter`, estimators too: xarray's `sel` has its own use for t
 """
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from lyakit._support.constants import LYA
 from lyakit.inference.method import Method
 from lyakit.model.priors import EitherSign, LogUniform
 from lyakit.results.columns import PERCENTILES
+from lyakit.results.galaxies import OK
 from lyakit.results.summary import format_rows
 
 REDSHIFTS = ("z_sys", "z")
@@ -60,8 +61,8 @@ def accuracy(found: xr.Dataset) -> xr.Dataset:
     with quiet_about_nan():
         return xr.Dataset(
             {
-                "fitted": (found["status"] == "ok").sum("spectrum"),
-                "failed": (~found["status"].isin(["ok", NOT_RUN])).sum("spectrum"),
+                "fitted": (found["status"] == OK).sum("spectrum"),
+                "failed": (~found["status"].isin([OK, NOT_RUN])).sum("spectrum"),
                 "scored": error.count("spectrum"),
                 "bias": error.mean("spectrum"),
                 "scatter": error.std("spectrum"),
@@ -102,7 +103,7 @@ def correlations(found: xr.Dataset, columns: Mapping[str, Array], seed: int) -> 
     table = np.full((found.sizes["fitter"], len(PERCENTILES), size, size), np.nan)
     values = np.full((*found["status"].shape, size), np.nan)
     for number, status in enumerate(found["status"].values):
-        if len(ok := np.flatnonzero(status == "ok")) < 3:
+        if len(ok := np.flatnonzero(status == OK)) < 3:
             continue
         samples = fitted["samples"].values[number, ok]
         samples[:, is_log] = np.log10(np.maximum(abs(samples[:, is_log]), 1e-30))
@@ -111,9 +112,8 @@ def correlations(found: xr.Dataset, columns: Mapping[str, Array], seed: int) -> 
         choices = (rng.integers(samples.shape[2], size=len(ok)) for _ in range(CORRELATION_DRAWS))
         draws = (np.hstack([samples[np.arange(len(ok)), :, c], given]) for c in choices)
         table[number] = np.percentile([pd.DataFrame(x).corr() for x in draws], PERCENTILES, axis=0)
-    labels = [f"log {n}" if log else n for n, log in zip(names, is_log, strict=True)] + list(
-        columns
-    )
+    labels = [f"log {n}" if log else n for n, log in zip(names, is_log, strict=True)]
+    labels += columns
     return xr.Dataset(
         {
             "correlation": (("fitter", "percentile", "property", "other_property"), table),
@@ -143,16 +143,11 @@ def format_scores(found: xr.Dataset) -> str:
         rows.append((str(method), *counts, f"{float(one['median_seconds']):.2g}", *cells))
     over = ", as medians over the grid" if grid else ""
     key = f"The rms error (and the share of 68% intervals that hold the truth){over}."
-    key += (
-        "\nA mock fails when it shows no line."
-        if found.attrs.get("mocks", 1) and found["failed"].any()
-        else ""
-    )
+    if found.attrs.get("mocks", 1) and found["failed"].any():
+        key += "\nA mock fails when it shows no line."
     return "\n".join([*format_rows(rows, "<" + ">" * (len(names) + 3)), *[key] * bool(names)])
 
 
-@contextmanager
-def quiet_about_nan() -> Iterator[None]:
+def quiet_about_nan() -> AbstractContextManager[None]:
     """A method lacks the parameters of other geometries, and its scores of those are NaN."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        yield
+    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)

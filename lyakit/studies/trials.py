@@ -155,10 +155,8 @@ def _attempt(names: list[str], with_samples: bool, task: _Task) -> list[Record]:
         }
         quantities = {}
         for name in names:
-            quantity, truth = (
-                results.quantity(name),
-                block.truth.get(name, np.full(len(block), np.nan)),
-            )
+            quantity = results.quantity(name)
+            truth = block.truth.get(name, np.full(len(block), np.nan))
             has_rank = (np.ptp(quantity.samples, axis=1) > 0) & ~np.isnan(truth)
             rank = np.where(has_rank, (quantity.samples < truth[:, None]).mean(axis=1), np.nan)
             statistics |= {f"truth {name}": truth, f"rank {name}": rank}
@@ -187,9 +185,7 @@ def _as_dataset(
         "flags": stacked([one.flags for one in results], ""),
     }
     for key in ("seconds", *scores.STATISTICS):
-        arrays[key] = stacked(
-            [one.statistics.get(key, np.full(len(one), np.nan)) for one in results]
-        )
+        arrays[key] = stacked([one.statistic(key) for one in results])
     for key in (f"p{percentile}" for percentile in PERCENTILES):
         arrays[key] = by_parameter(lambda one, name, key=key: getattr(one.quantity(name).at, key))
     arrays["rank"] = by_parameter(lambda one, name: one.statistics[f"rank {name}"])
