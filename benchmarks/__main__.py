@@ -6,7 +6,16 @@ import sys
 
 GEOMETRIES = ("thin-shell", "galactic-wind", "bicone", "bicone-side", "turbulent-shell", "clumpy")
 ON_SPEED = ("speed", "commands", "batches", "geometries")
-ON_GALAXIES = ("galaxies", "misfit", "distant", "escape", "agreement", "finder", "measurements")
+ON_GALAXIES = (
+    "galaxies",
+    "misfit",
+    "poor_fits",
+    "distant",
+    "escape",
+    "agreement",
+    "finder",
+    "measurements",
+)
 ON_MOCKS = ("networks", "mocks", "igm", "noise", "samplers", "robustness", "engine")
 ON_SAMPLES = (
     "breaks",

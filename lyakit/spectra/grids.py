@@ -15,6 +15,8 @@ from lyakit.spectra.pixels import without_gaps
 NOISELESS_ERROR = 3e-3
 """The error of a mock without noise, as a share of its peak. It needs one to be found and
 fitted."""
+FINEST_PIXEL = 1.0
+"""In km/s. Finer pixels show no more of a galaxy, and smoothing costs their number squared."""
 UNEVEN = 1.25
 """Steps that differ by this factor from the next may hide a gap."""
 
@@ -70,6 +72,10 @@ def on_grids(
     spectra: Spectra, is_mock: bool, failures: dict[int, LyakitError]
 ) -> Iterator[Gridded]:
     """The spectra, together as far as their pixels allow. Unusable ones go into `failures`."""
+    return map(_merged, _blocks(spectra, is_mock, failures))
+
+
+def _blocks(spectra: Spectra, is_mock: bool, failures: dict[int, LyakitError]) -> Iterator[Gridded]:
     wavelength, flux, error, fwhm = spectra
     good, known = good_pixels(flux, error)
     if is_mock and not known.all():
@@ -104,6 +110,27 @@ def on_grids(
             noise_estimated=np.array([cleaned.noise_estimated or not known[row]]),
         )
         yield _filled(single.without(np.isnan(single.flux)))
+
+
+def _merged(spectra: Gridded) -> Gridded:
+    """The spectra, with any pixels that are far finer than FINEST_PIXEL averaged up to it."""
+    (n, size), ends = spectra.flux.shape, spectra.wavelength[:, [0, -1]]
+    step = SPEED_OF_LIGHT * np.log(ends[:, 1] / ends[:, 0]).max() / size
+    if (count := min(int(FINEST_PIXEL / step), size // (8 * MIN_PIXELS))) < 2:
+        return spectra
+    wavelength, flux, error, fwhm = (
+        x[:, : size - size % count].reshape(n, -1, count) for x in spectra[:4]
+    )
+    unit = error.min(axis=(1, 2), keepdims=True)
+    weight = (unit / error) ** 2
+    total = weight.sum(axis=2)
+    with np.errstate(divide="ignore"):
+        return spectra._replace(
+            wavelength=wavelength.mean(axis=2),
+            flux=(flux * weight).sum(axis=2) / np.maximum(total, 1e-300),
+            error=unit[..., 0] / np.sqrt(total),
+            fwhm=np.fmax.reduce(fwhm, axis=2),
+        )
 
 
 def _filled(spectra: Gridded) -> Gridded:

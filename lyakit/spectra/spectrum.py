@@ -201,14 +201,12 @@ def _error_in(error: Any, unit: Any) -> Array:
 def tidy(spectrum: xr.Dataset) -> xr.Dataset:
     """`spectrum` with its pixels sorted, duplicates merged, bad ones NaN, and errors present."""
     cleaned = clean(*columns_of(spectrum))
-    about = spectrum["flux"].attrs
-    spectrum = spectrum.isel(wavelength=cleaned.rows).assign(
-        flux=("wavelength", cleaned.flux, about), error=("wavelength", cleaned.error, about)
-    )
-    if cleaned.noise_estimated:
-        spectrum = spectrum.assign_attrs(noise_estimated=1)
-    wavelength = spectrum["wavelength"].assign_attrs(units.VACUUM_ANGSTROM)
-    return spectrum.assign_coords(wavelength=wavelength)
+    spectrum = spectrum.isel(wavelength=cleaned.rows)
+    # These are new, and changing them in place takes a tenth of the time of `assign`.
+    flux, error, wavelength = (spectrum.variables[n] for n in ("flux", "error", "wavelength"))
+    flux.data, error.data, error.attrs = cleaned.flux, cleaned.error, flux.attrs
+    wavelength.attrs |= units.VACUUM_ANGSTROM
+    return spectrum.assign_attrs(noise_estimated=1) if cleaned.noise_estimated else spectrum
 
 
 def with_edges(spectrum: xr.Dataset) -> xr.Dataset:

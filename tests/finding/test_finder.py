@@ -210,3 +210,15 @@ def test_real_continua_show_no_line(name, galaxy, z):
 )
 def test_real_bumps_are_doubted(galaxy, z):
     assert "doubtful_line" in real_line("lasd", galaxy, z).warnings[0]
+
+
+def test_pixels_far_finer_than_any_line_are_merged(truth):
+    pixels = np.linspace(1565, 1596, 400_000)
+    clean = lyakit.mock(fwhm=0.2, **truth)
+    flux = np.interp(pixels, clean["wavelength"], clean["flux"])
+    error = np.full(pixels.size, flux.max() / 2)
+    noisy = np.random.default_rng(1).normal(flux, error)
+    spectrum = lyakit.make_spectrum(pixels, noisy, error, fwhm=0.2)
+    assert find_line(spectrum, 0.3).step[0] == pytest.approx(1, rel=0.05)
+    fine, usual = (lyakit.measure(x, 0.3).posterior["flux"].median() for x in (spectrum, clean))
+    assert float(fine) == pytest.approx(float(usual), rel=0.03)

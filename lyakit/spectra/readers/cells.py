@@ -38,7 +38,7 @@ def split(line: str, separator: str | None) -> list[str]:
 
 
 def is_number(field: str) -> bool:
-    return any(pattern.fullmatch(field) for pattern in NUMBERS.values())
+    return bool(NUMBERS["."].fullmatch(field) or NUMBERS[","].fullmatch(field))
 
 
 def count_words(fields: Sequence[str]) -> int:

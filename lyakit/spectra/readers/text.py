@@ -35,7 +35,8 @@ def parse_table(text: str) -> Columns:
     lines = text.splitlines()
     rows = [i for i, line in enumerate(lines) if (s := line.lstrip()) and not s.startswith(COMMENT)]
     sampled = [lines[i] for i in rows[len(rows) // 4 :: max(len(rows) // 60, 1)]]
-    separator = max(cells.SEPARATORS, key=lambda candidate: _score(sampled, candidate))
+    present = [one for one in cells.SEPARATORS if (one or "") in "".join(sampled)]
+    separator = max(present, key=lambda one: _score(sampled, one)) if present[1:] else None
     sample = [fields for line in sampled if _is_data(fields := cells.split(line, separator))]
     if not sample or len(sample[0]) > MAX_COLUMNS:
         raise LyakitError("It holds no table with columns of numbers, such as wavelength and flux.")
