@@ -183,7 +183,7 @@ def kind_of(method: Any, kinds: Sequence[str]) -> str:
     """Which of these `kinds` of part a method is, by its name, its class or an instance."""
     part, registry = split_part(method)[0], installed()
     if isinstance(part, str):
-        claims = {one.kind: one.plugin for one in registry.parts if one.name == part}
+        claims = {entry.kind: entry.plugin for entry in registry.parts if entry.name == part}
         found = [kind for kind in kinds if kind in claims]
         if found[1:]:
             plugins = " and ".join(claims[kind] for kind in found)
@@ -201,8 +201,8 @@ def kind_of(method: Any, kinds: Sequence[str]) -> str:
 
 def load_part(kind: str, part: Any, /, **options: Any) -> Any:
     """The part of this kind and name, made with `options`. An instance is returned as it is."""
-    part, own = split_part(part)
-    options = own | options
+    part, stated = split_part(part)
+    options = stated | options
     if isinstance(part, str):
         return installed().create(kind, part, options)
     if inspect.isclass(part):
@@ -219,9 +219,9 @@ def load_geometry(geometry: Any, **options: Any) -> "Geometry":
 
     Names joined by "+" compose: "clumpy+broad", or "thin-shell+thin-shell".
     """
-    name, own = split_part(geometry)
+    name, stated = split_part(geometry)
     if isinstance(name, str) and "+" in name and name not in installed().names("geometry"):
-        return lyakit.compose(*map(str.strip, name.split("+")), **own | options)
+        return lyakit.compose(*map(str.strip, name.split("+")), **stated | options)
     return cast("Geometry", load_part("geometry", geometry, **options))
 
 

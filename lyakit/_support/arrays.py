@@ -144,5 +144,5 @@ def column(dataset: "xr.Dataset", name: str) -> Array:
 
 def ks_distance(first: Array, second: Array) -> Array:
     """Largest gap between the normalised cumulative sums of binned amounts, on the last axis."""
-    one, other = np.cumsum(first, axis=-1), np.cumsum(second, axis=-1)
-    return np.asarray(abs(one / one[..., -1:] - other / other[..., -1:]).max(axis=-1))
+    first, second = np.cumsum(first, axis=-1), np.cumsum(second, axis=-1)
+    return np.asarray(abs(first / first[..., -1:] - second / second[..., -1:]).max(axis=-1))

@@ -45,12 +45,12 @@ def write_results(
 
     layouts, sets = journal.shared("layout"), journal.shared("priors")
     empty, constrained = results_of([], layouts), constrained_in(layouts)
-    own = ["name", *columns_of(empty, constrained)]
+    headings = ["name", *columns_of(empty, constrained)]
     attrs = {name: quantity.attrs for name, quantity in empty.quantities.items()}
-    samples = max((one.samples.shape[1] for one in empty.quantities.values()), default=0)
+    samples = max((quantity.samples.shape[1] for quantity in empty.quantities.values()), default=0)
     numbers = {"": -1} | {text: number for number, text in enumerate(sets)}
     plain = [re.sub(r"\W+", "_", name, flags=re.ASCII)[:200] for name in catalogue.carried]
-    variables = [*own, *_distinct([f"input_{name}" for name in plain], ())]
+    variables = [*headings, *_distinct([f"input_{name}" for name in plain], ())]
 
     def slices(file: Any) -> Iterator[list[Array]]:
         size, written = min(ROWS_AT_ONCE, SAMPLES_AT_ONCE // max(samples, 1)), 0
@@ -87,7 +87,8 @@ def write_results(
         if size := journal.window_bytes():
             file.createDimension("byte", size)
             file.createVariable(WINDOWS, np.uint8, "byte", fill_value=False)
-        write_csv(folder / TABLE, [*own, *_distinct(catalogue.carried, own)], slices(file))
+        header = [*headings, *_distinct(catalogue.carried, headings)]
+        write_csv(folder / TABLE, header, slices(file))
         if sets:
             file.createDimension("set", len(sets))
             file.createVariable("prior_sets", str, "set")[:] = np.array(sets, object)
@@ -101,7 +102,7 @@ def open_batch(folder: storage.PathLike) -> xr.Dataset:
 
 
 def columns_by_row(results: xr.Dataset) -> list[str]:
-    """Those of an open batch that have one value a row, less the priors and the windows."""
+    """The variables of a batch that have one value a row, less the priors and the windows."""
     names = (str(name) for name, column in results.items() if column.dims == ("spectrum",))
     return [n for n in names if n not in ("prior_set", "prior_on_z", WINDOW_START, WINDOW_SIZE)]
 
@@ -170,8 +171,8 @@ def _with_columns(results: xr.Dataset, catalogue: Catalogue, names: Sequence[str
                 "column to show", name, [*sampled, *STATISTICS, *catalogue.carried]
             )
             raise LyakitError(f"{error} The fits are kept, so another choice repeats none of them.")
-        own = name, *(f"{name}_p{p}" for p in PERCENTILES)
-        results = results.assign(dict.fromkeys(own, ("spectrum", values, {"units": unit})))
+        columns = name, *(f"{name}_p{p}" for p in PERCENTILES)
+        results = results.assign(dict.fromkeys(columns, ("spectrum", values, {"units": unit})))
     return results
 
 
@@ -183,7 +184,7 @@ def write_profiles(journal: Journal, names: Sequence[str], folder: Path, plot: s
         from lyakit.plots.profiles import plot_profiles
 
         # A row has no plot if it failed, or was last fitted without one.
-        drawn = [one.position for one in journal.read(slice(0, MOST_PROFILES)) if one.plot]
+        drawn = [record.position for record in journal.read(slice(0, MOST_PROFILES)) if record.plot]
         if named := [(names[row], x) for row in drawn if (x := journal.setting(f"profile {row}"))]:
             finished(plot_profiles(named, len(names)), path)
         else:
@@ -208,7 +209,7 @@ def _put(file: Any, name: str, part: slice, array: Array, attrs: Mapping[str, An
 
 
 def _storable(column: Any) -> Array:
-    """Numbers, or else text."""
+    """The column as an array of numbers, or else of text."""
     array = np.asarray(column)
     return array if array.dtype.kind in "fiu" else array.astype(str).astype(object)
 

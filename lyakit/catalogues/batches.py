@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
 SAMPLES = Parameter("samples", 1, 10_000)
 MOST_STORED = 200_000_000
-"""Samples of one quantity in a whole batch."""
+"""The most samples of one quantity that a whole batch stores."""
 PLOTS_AT_ONCE = 16
 SYSTEMIC = "z_sys", "zsys", "z_systemic", "z_neb", "z_spec", "zspec"
 
@@ -91,7 +91,7 @@ class BatchResult:
             return as_table(columns, {n: x.attrs for n, x in columns.items()}, {"seed": self.seed})
 
     def priors(self, row: int) -> dict[str, Prior]:
-        """Those of one row's fit, by parameter. Rows count from 0."""
+        """The priors of one row's fit, by parameter. Rows count from 0."""
         return batch_files.read_priors(self.folder, row)
 
     def __str__(self) -> str:
@@ -198,7 +198,7 @@ def batch(
 
 
 def _samples_to_keep(given: int | None, usual: int, count: int) -> int:
-    """For each of `count` rows."""
+    """How many samples to store for each of `count` rows."""
     most = max(MOST_STORED // count, 1)
     if given and given > most:
         raise LyakitError(
@@ -232,11 +232,11 @@ def _fit_blocks(
             yield block, titles
 
     def crashed(task: Task) -> Finished:
-        """The other rows of the block are innocent, so each is tried alone."""
+        """Only one row need have killed the worker, so each row of the block is tried alone."""
         if len(rows := task[0].index.tolist()) == 1:
             failed = Results.failed({rows[0]: LyakitError(CRASHED)})
             return [(record, None) for record in records_of(failed, [""])]
-        return [one for _, (one,) in cluster.as_completed(work, tasks(rows, 1), crashed)]
+        return [row for _, (row,) in cluster.as_completed(work, tasks(rows, 1), crashed)]
 
     size = min(size, PLOTS_AT_ONCE) if plot_format else size
     with closing(cluster.as_completed(work, tasks(rows, size), crashed)) as done:
@@ -269,7 +269,7 @@ def _fit_block(run: Run, plot_format: str, task: Task) -> Finished:
 def _store(
     finished: Finished, galaxies: Catalogue, resumed: Resumption, log: Journal, folder: Path
 ) -> Finished:
-    """Returns them once they are safe."""
+    """Write the records to the journal and their pictures to the folder, and return them."""
     for record, drawn in finished:
         if record.plot and drawn:
             with storage.replacing(storage.make_folder(folder / "plots") / record.plot) as path:

@@ -164,8 +164,8 @@ def _filling(kind: type[Config], shared: Config) -> Callable[[Mapping[str, float
     usual = {name: getattr(shared, name) for name in kind.model_fields}
 
     def settings_of(cells: Mapping[str, float]) -> Config:
-        own = {name: cells[name] for name in usual.keys() & cells.keys()}
-        return kind.read(usual | own) if own else shared
+        filled = {name: cells[name] for name in usual.keys() & cells.keys()}
+        return kind.read(usual | filled) if filled else shared
 
     return settings_of
 

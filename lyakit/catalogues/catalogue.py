@@ -83,7 +83,7 @@ class Catalogue:
 
     def checksum(self) -> str:
         """Text that changes with any cell of the catalogue, or any spectrum that it lists."""
-        rows = [one for block in self.blocks(range(len(self))) for one in block.checksums()]
+        rows = [text for block in self.blocks(range(len(self))) for text in block.checksums()]
         cells = {heading: np.asarray(column).tolist() for heading, column in self.carried.items()}
         return fingerprint([list(self.names), cells, rows])
 

@@ -53,7 +53,7 @@ MAY_BE_PRIOR_ERROR = re.compile(
 )
 GUESS_ERROR = re.compile(f"(?:{_ERROR}_?(?:z|redshift)|(?:z|redshift)_?{_ERROR})(_km_?s)?")
 LIKENESS = 0.84
-"""Of a heading to a name, above which it may be that name misspelt."""
+"""A heading that is more similar than this to a known name may be that name misspelt."""
 
 
 def meanings(headings: Collection[str]) -> dict[str, str]:
@@ -149,8 +149,8 @@ def measured_cells(
         scale = (_flux_scale(heading, units) or 1.0) if is_flux else 1.0
         values, errors = numbers[name] * scale, np.zeros(len(numbers[name]))
         if error in numbers:
-            own = _flux_scale(headings[error], units) if is_flux else None
-            errors = np.nan_to_num(numbers[error], posinf=-1) * (own or scale)
+            error_scale = _flux_scale(headings[error], units) if is_flux else None
+            errors = np.nan_to_num(numbers[error], posinf=-1) * (error_scale or scale)
         low, high = RANGES.get(name, (0, np.finfo(float).max))
         usable = (values > low) & (values <= high) & (errors >= 0)
         if name in PHOTOMETRY:

@@ -21,11 +21,11 @@ from lyakit.interfaces.estimator import TrainableEstimator
 from lyakit.model.priors import Prior, describe_prior
 
 DEEPEST = 8
-"""Objects may refer to each other in a circle."""
+"""Settings are described only so many levels deep, since objects may refer to each other."""
 
 
 def identity_of(method: Method) -> dict[str, str]:
-    """By setting, with the content of its files and the checksum of any network."""
+    """Each setting as text, with the checksums of its files and of any network."""
     settings = {name: getattr(method.config, name) for name in FitConfig.model_fields}
     settings["weights"] = getattr(method.part, "network_sha256", None)
     return described(settings)
@@ -71,8 +71,8 @@ def _axes_of(array: Any) -> dict[str, Any]:
 
 
 def _state_of(part: Any) -> dict[str, Any]:
-    """Its public attributes and its constructor's arguments, but nothing that use fills in. All
-    that an estimator has learnt counts."""
+    """An object's public attributes and constructor arguments, without its caches. For a trainable
+    estimator every attribute counts, since they hold what it has learnt."""
     learns = isinstance(part, TrainableEstimator)
     arguments = inspect.signature(type(part).__init__).parameters
     return {

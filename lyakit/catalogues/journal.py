@@ -28,7 +28,7 @@ EARLIER_TABLES = {"settings", "records", "samples"}
 
 
 class Journal:
-    """One that `is_outdated` is in an earlier format. It can only be discarded."""
+    """An open journal. If it `is_outdated` it has an earlier format, and can only be discarded."""
 
     def __init__(self, connection: sqlite3.Connection, is_outdated: bool) -> None:
         self._db, self.is_outdated = connection, is_outdated
@@ -102,7 +102,7 @@ class Journal:
         )
         texts = list(self._numbers)
         stored: Iterable[Any] = map(Record._make, rows)
-        return [one._replace(layout=texts[one.layout], priors=texts[one.priors]) for one in stored]
+        return [row._replace(layout=texts[row.layout], priors=texts[row.priors]) for row in stored]
 
     def _number(self, text: str) -> Any:
         if text not in self._numbers:

@@ -40,17 +40,17 @@ ATTRIBUTES = "z_of_axis", "z_of_sample", FILLED_SLIT
 
 
 def packed_windows(outcomes: Sequence[Outcome]) -> list[bytes]:
-    """For each galaxy. They are empty if no model was fitted, and for a stack, whose errors need
-    its bootstrap resamples."""
+    """The bytes of each galaxy. They are empty if no model was fitted, and for a stack, whose
+    errors need its bootstrap resamples."""
     packed = [b""] * len(outcomes)
-    fitted = [(at, one.fitted) for at, one in enumerate(outcomes) if one.fitted]
-    for group in groups_of(id(one.galaxies) for _, one in fitted):
+    fitted = [(at, outcome.fitted) for at, outcome in enumerate(outcomes) if outcome.fitted]
+    for group in groups_of(id(fit.galaxies) for _, fit in fitted):
         galaxies = fitted[group[0]][1].galaxies
         if any(RESAMPLES in lines.origin for lines in galaxies):
             continue
         windows = list(zip(*map(_pack, galaxies), strict=True))
-        for at, one in (fitted[place] for place in group.tolist()):
-            packed[at] = _joined([_pack_redshift(one), *windows[one.row]])
+        for at, fit in (fitted[place] for place in group.tolist()):
+            packed[at] = _joined([_pack_redshift(fit), *windows[fit.row]])
     return packed
 
 

@@ -75,12 +75,12 @@ def from_table(
     paths = {row: _path(folders[starts[row]], files[row]) for row in on_disk}
 
     def entry(place: int, row: int) -> Entry:
-        own: dict[str, Any] = {name: column[row] for name, column in texts.items() if column[row]}
+        options: dict[str, Any] = {name: x[row] for name, x in texts.items() if x[row]}
         widths = {name: float(cells[name][row]) for name in WIDTHS if name in cells}
-        own |= {name: width for name, width in widths.items() if np.isfinite(width)}
-        own |= {"frame": own["frame"].lower()} if "frame" in own else {}
+        options |= {name: width for name, width in widths.items() if np.isfinite(width)}
+        options |= {"frame": options["frame"].lower()} if "frame" in options else {}
         source = spectra[row] if row in spectra else paths[row]
-        return Entry(np.array([place]), source, overridden(reading, own))
+        return Entry(np.array([place]), source, overridden(reading, options))
 
     stems = (Path(file.replace("\\", "/")).stem for file in files)
     defaults = [stem or (str(row) if row in spectra else "") for row, stem in enumerate(stems)]
@@ -218,7 +218,7 @@ def _own_redshift(dataset: xr.Dataset, z: float | None) -> float:
 
 
 def _redshift_faults(guess: Array, known: Array, error: Array) -> dict[int, str]:
-    """By row, from cells that are NaN if they are empty."""
+    """Why each row's redshifts cannot be used, by row. An empty cell is NaN."""
     faults = {}
     for row in np.flatnonzero((guess < REDSHIFT.low) | (guess > REDSHIFT.high)).tolist():
         try:

@@ -17,7 +17,7 @@ from lyakit.results.galaxies import OK, Outcome, Results
 from lyakit.results.quantity import Quantity, thinned
 
 PRECISE = "z_sys", "z"
-"""Single precision cannot hold their samples, nor those of anything above LARGEST."""
+"""These quantities are stored in double precision, as is any that exceeds LARGEST."""
 LARGEST = 1e30
 ALWAYS_MEASURED = "flux", "luminosity"
 NO_RESOLUTION = "no_resolution"
@@ -66,7 +66,7 @@ def records_of(
         zip(results.index.tolist(), results.outcomes, strict=True)
     ):
         # This flag's explanation holds both redshifts.
-        tension = [one.text for one in outcome.remarks if one.is_flag and one.name == "z_tension"]
+        tension = [note.text for note in outcome.remarks if note.name == "z_tension"]
         yield Record(
             position=position,
             checksum=checksums[row] if isinstance(outcome.failure, LyakitError | None) else "",
@@ -100,7 +100,7 @@ def constrained_in(layouts: Sequence[str]) -> set[str]:
 
 
 def _layout_of(results: Results) -> dict[str, Any]:
-    quantities, is_fitted = results.quantities, any(one.priors for one in results.outcomes)
+    quantities, is_fitted = results.quantities, any(outcome.priors for outcome in results.outcomes)
     return {
         "attrs": {name: quantity.attrs for name, quantity in quantities.items()},
         "statistics": list(results.statistics),
@@ -125,20 +125,20 @@ def _with_units(layout: Mapping[str, Any], results: Results) -> list[str]:
 
     @cache
     def text(*units: str) -> str:
-        own = {
+        attrs = {
             name: layout["attrs"][name] | {"units": unit}
             for name, unit in zip(mixed, units, strict=True)
         }
-        return json.dumps({**layout, "attrs": layout["attrs"] | own}, default=str)
+        return json.dumps({**layout, "attrs": layout["attrs"] | attrs}, default=str)
 
     return list(map(text, *mixed.values())) if mixed else [text()] * len(results)
 
 
 def _described(results: Results) -> list[str]:
     """Each galaxy's priors but that on `z`, as JSON. Galaxies share most of those objects."""
-    if not any(one.priors for one in results.outcomes):
+    if not any(outcome.priors for outcome in results.outcomes):
         return [""] * len(results)
-    gas = [{n: prior for n, prior in one.priors.items() if n != "z"} for one in results.outcomes]
+    gas = [{n: p for n, p in outcome.priors.items() if n != "z"} for outcome in results.outcomes]
     texts = [""] * len(gas)
     for rows in groups_of(tuple(map(id, priors.values())) for priors in gas):
         text = json.dumps({name: describe_prior(prior) for name, prior in gas[rows[0]].items()})
@@ -154,7 +154,7 @@ def _hint(outcome: Outcome) -> str:
 
 
 def _statistic(name: str) -> str:
-    """Its field, which no quantity's name can clash with."""
+    """The name of a statistic's field, which cannot clash with a quantity's."""
     return f"statistic {name}"
 
 
@@ -169,16 +169,16 @@ def _type_of(text: str) -> np.dtype[Any]:
 
 def _unpacked(text: str, records: Sequence[Record]) -> Results:
     layout = json.loads(text)
-    packed = np.ndarray(len(records), _type_of(text), b"".join(one.numbers for one in records))
+    packed = np.ndarray(len(records), _type_of(text), b"".join(row.numbers for row in records))
     quantities = {}
     for name, attrs in layout["attrs"].items():
-        own = packed[name]
-        quantities[name] = Quantity(own["samples"], own["percentiles"], own["constraint"], attrs)
+        x = packed[name]
+        quantities[name] = Quantity(x["samples"], x["percentiles"], x["constraint"], attrs)
     statistics = {name: packed[_statistic(name)] for name in layout["statistics"]}
     outcome_of = cache(_outcome)  # Rows with the same text share one.
-    outcomes = [outcome_of(one.status, one.flags, one.notes) for one in records]
+    outcomes = [outcome_of(record.status, record.flags, record.notes) for record in records]
     return Results(
-        np.array([one.position for one in records], int), outcomes, quantities, statistics
+        np.array([record.position for record in records], int), outcomes, quantities, statistics
     )
 
 

@@ -26,7 +26,7 @@ from lyakit.spectra.many import SpectrumSet, is_many
 QUANTILES = 201
 """How many draws stand for each of many spectra; odd, so that their median is the true one."""
 QUIET_BLOCKS = 8
-"""More than these show their progress."""
+"""A run of more blocks than this shows its progress."""
 
 
 @checks_types
@@ -92,7 +92,7 @@ def _of_many(method: Method, spectra: xr.Dataset, z: Any, seed: int) -> xr.DataA
 
 
 def _redshifts_alone(results: Results) -> Results:
-    """No more of a block's results than is returned, so that a million fit in memory."""
+    """A block's results without all that is not returned, so that a million fit in memory."""
     results.raise_unexpected()
     z_sys = results.quantity("z_sys")
     if z_sys.samples.shape[1] not in (1, QUANTILES):
@@ -111,13 +111,13 @@ def _first_of_each(outcomes: Iterable[Outcome]) -> list[Remark]:
     """Each flag, as it stands for the first galaxy that has it."""
     flags: dict[str, Remark] = {}
     distinct = {id(outcome): outcome for outcome in outcomes}.values()
-    for flag in (one for outcome in distinct for one in outcome.remarks if one.is_flag):
+    for flag in (remark for outcome in distinct for remark in outcome.remarks if remark.is_flag):
         flags.setdefault(flag.name, flag)
     return list(flags.values())
 
 
 def _guesses_for(many: SpectrumSet, z: Any) -> Array:
-    """One for each spectrum; NaN where there is none."""
+    """A rough redshift for each spectrum; NaN where there is none."""
     if z is None:
         return np.full(len(many), np.nan)
     try:

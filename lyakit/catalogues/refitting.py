@@ -38,7 +38,7 @@ OF_THE_MODEL = (
 FILE, OBJECT = "lyakit_file", "lyakit_object"
 """The keys that mark a stored setting as a file, or as an object that could not be stored."""
 MEASURED = "flux", "luminosity", "ew", "f_esc"
-"""No prior changes these, and they need pixels beyond the windows."""
+"""Quantities that a refit leaves out: no prior changes them, and they need more pixels."""
 
 
 class CannotRefit(LyakitError):  # noqa: N818
@@ -99,7 +99,7 @@ def refit(
 
     work = partial(_refit_one, Run(config, about["seed"], samples), checked)
     with closing(cluster.as_completed(work, tasks(), crashed)) as done:
-        results = Results.joined(one for _, one in progress_of(done, rows.size, label, progress))
+        results = Results.joined(fit for _, fit in progress_of(done, rows.size, label, progress))
     return replace(results, index=rows)
 
 
@@ -143,8 +143,8 @@ def _config_of(settings: Mapping[str, Any], has_evidence: bool) -> FitConfig:
     # If the batch's sampler cannot be rebuilt, the default one gives the same posterior.
     with suppress(LyakitError):
         if has_evidence:
-            own = FitConfig.of(config, **{n: _rebuilt(settings[n], n) for n in OF_THE_FITTER})
-            return load_method(own).config
+            fitter = {name: _rebuilt(settings[name], name) for name in OF_THE_FITTER}
+            return load_method(FitConfig.of(config, **fitter)).config
     return config
 
 
@@ -197,5 +197,5 @@ def _refit_one(run: Run, priors: Mapping[str, Prior], task: _Task) -> Results:
         population=priors,
     )
     results = analyse_windows(run.method, [galaxy], job).without_details()
-    quantities = {name: one for name, one in results.quantities.items() if name not in MEASURED}
+    quantities = {name: row for name, row in results.quantities.items() if name not in MEASURED}
     return replace(results, index=np.array([task.place]), quantities=quantities)

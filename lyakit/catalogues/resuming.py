@@ -67,14 +67,14 @@ class Resumption:
         return False
 
     def remove_outdated_plots(self, stored: Iterable[Record]) -> None:
-        """Those that belonged to the rows of these records, which are now safe."""
+        """Delete the pictures that these newly stored records have replaced."""
         for index, checksum, plot, *_ in stored if self._done else ():
             before, old = self._done.get(index, ("", None))
             if old and (before != checksum or Path(old).stem != Path(plot or "").stem):
                 self._remove_plots([old], keep=plot)
 
     def check_nothing_is_lost(self) -> None:
-        """Call before the tables are written again."""
+        """Refuse to write the tables again if rows that had a result now fail."""
         if self._spared:
             first = self._spared[0].rstrip(".")
             why = f"{len(self._spared)} of those rows now fail, such as {first}"
@@ -130,7 +130,7 @@ class Resumption:
         """The changed rows that are still the same galaxy of the same catalogue."""
         if not changed or earlier["path"] != now["path"]:
             return set()
-        # Rows that nothing names are told by the others: most of those are as they were.
+        # Unnamed rows are matched by position if most rows are unchanged.
         known = {checksum for checksum, _ in self._done.values()}
         is_few = 2 * len(changed) < len(self._done) and known.isdisjoint(changed.values())
         pairs = enumerate(zip(earlier["rows"], now["rows"], strict=False))

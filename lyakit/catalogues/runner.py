@@ -18,9 +18,9 @@ from lyakit.inference.pipeline import analyse
 from lyakit.results.galaxies import Results
 
 FEWEST_BLOCKS = 16
-"""A small catalogue is still shared among workers."""
+"""A catalogue is split into at least so many blocks, so that a small one uses every worker."""
 SAMPLES_AT_ONCE = 1_100_000
-"""The most of one quantity in a block, or in a slice of the results. This bounds the memory."""
+"""The most samples of one quantity in a block, or a slice of results. This bounds the memory."""
 CRASHED = "The worker died twice on this spectrum: a damaged file, or too little memory."
 VACUUM_ASSUMED = "vacuum_assumed"
 """The attribute of a spectrum whose frame was not stated, and the diagnostic of its result."""
@@ -70,7 +70,7 @@ def analyse_rows(
 
 @dataclass(frozen=True)
 class Run:
-    """`analyse_block` in a form to send to a worker, which loads the `method` only once."""
+    """`analyse_block` in a form to send to a worker, which caches the `method` by the `token`."""
 
     config: FitConfig = field(compare=False)
     seed: int
@@ -82,7 +82,8 @@ class Run:
         return _method_of(self)
 
     def block_size(self, count: int) -> int:
-        """For so many rows. It never depends on the workers, so neither does any rounding."""
+        """The rows in a block, for `count` in all. It ignores the workers, so no rounding
+        varies."""
         most = max(SAMPLES_AT_ONCE // self.samples, 1)
         return min(self.method.block, -(-count // FEWEST_BLOCKS), most)
 

@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 import lyakit
 from lyakit.cli import options
-from lyakit.cli.fitting_options import Fitting
-from lyakit.cli.reading import File, Files, Reading, file_and_options
+from lyakit.cli.fitting_options import FitOptions
+from lyakit.cli.reading import File, Files, ReadOptions, file_and_options
 
 DEMO_TRUTH: dict[str, Any] = {
     "z": 0.3,
@@ -46,8 +46,8 @@ def fit(
     latex: options.Latex = False,
     verbose: options.Verbose = False,
     *,
-    fitting: Fitting,
-    reading: Reading,
+    fitting: FitOptions,
+    reading: ReadOptions,
 ) -> None:
     """Fit one galaxy's spectrum, or several, for the systemic redshift and the state of the gas."""
     options.check_format(as_json, latex)
@@ -82,8 +82,8 @@ def redshift(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
     *,
-    fitting: Fitting,
-    reading: Reading,
+    fitting: FitOptions,
+    reading: ReadOptions,
 ) -> None:
     """Estimate the systemic redshift alone."""
     from lyakit.results.summary import format_summary, redshift_summary
@@ -115,8 +115,8 @@ def rank(
     workers: options.Workers = None,
     as_json: options.Json = False,
     *,
-    fitting: Fitting,
-    reading: Reading,
+    fitting: FitOptions,
+    reading: ReadOptions,
 ) -> None:
     """Rank the geometries, as outflows and inflows, by their Bayesian evidence."""
     from lyakit.catalogues.opening import open_catalogue, take_reading

@@ -9,7 +9,7 @@ from typer import Option
 
 import lyakit
 from lyakit.cli import options
-from lyakit.cli.reading import Reading
+from lyakit.cli.reading import ReadOptions
 
 Network = Annotated[
     Path | None, Option(metavar="FILE", help="From `lyakit train`, in place of the shipped one.")
@@ -35,7 +35,7 @@ Beta = Annotated[
 
 
 @dataclass(frozen=True)
-class Fitting:
+class FitOptions:
     geometry: Annotated[
         list[str] | None,
         Option(
@@ -86,10 +86,10 @@ class Fitting:
         Option(metavar="NAME=VALUE", help="For the method, such as start=dnn. Repeatable."),
     ] = None
 
-    def config(self, method: str, reading: Reading, **switches: bool) -> "lyakit.FitConfig":
+    def config(self, method: str, reading: ReadOptions, **switches: bool) -> "lyakit.FitConfig":
         """With only the settings that were given. `switches` are further options of the method."""
         plain = "emulator", "grid", "misfit", "default_priors", "continuum", "network"
-        given = {n: getattr(self, n) for n in plain if getattr(self, n) != getattr(Fitting, n)}
+        given = {n: getattr(self, n) for n in plain if getattr(self, n) != getattr(FitOptions, n)}
         measured = "halpha_flux", "hbeta_flux", "ebv", "m_uv", "beta"
         given |= options.parse_measured(**{name: getattr(self, name) for name in measured})
         for position, geometry in enumerate(self.geometry or []):
@@ -106,7 +106,7 @@ class Fitting:
             **given | reading.masking(),
         )
 
-    def to_rank(self) -> "tuple[Fitting, list[lyakit.Geometry] | None]":
+    def to_rank(self) -> "tuple[FitOptions, list[lyakit.Geometry] | None]":
         """The other options, and the named geometries, each given the files that it takes."""
         from lyakit.registry import installed, split_part
 
@@ -116,12 +116,12 @@ class Fitting:
 
         parts = [split_part(options.parse_part(text)) for text in self.geometry or []]
         for file in (file for file in ("emulator", "grid") if getattr(self, file)):
-            takers = [own for name, own in parts if takes(name, file)]
+            takers = [settings for name, settings in parts if takes(name, file)]
             if not takers:
                 raise lyakit.LyakitError(
                     f"With --{file}, name the geometries to rank, among them one that takes it."
                 )
-            for own in takers:
-                own.setdefault(file, getattr(self, file))
+            for settings in takers:
+                settings.setdefault(file, getattr(self, file))
         geometries: Any = list(map(lyakit.load_geometry, parts)) or None
         return replace(self, geometry=None, emulator=None, grid=None), geometries

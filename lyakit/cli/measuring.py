@@ -9,7 +9,7 @@ from typer import Argument, Option
 import lyakit
 from lyakit.cli import options
 from lyakit.cli.fitting_options import Beta, Ebv, HalphaFlux, HbetaFlux, HoldsContinuum, MUv
-from lyakit.cli.reading import Files, Reading, file_and_options
+from lyakit.cli.reading import Files, ReadOptions, file_and_options
 
 
 @options.with_groups
@@ -52,7 +52,7 @@ def measure(
     latex: options.Latex = False,
     verbose: options.Verbose = False,
     *,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Measure the line's flux, equivalent width and shape; or its limits, if none shows at z."""
     options.check_format(as_json, latex)
@@ -122,7 +122,7 @@ def stack(
     seed: options.Seed = None,
     overwrite: options.Overwrite = False,
     *,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Stack a catalogue's spectra, into files that `measure` and `fit` accept."""
     from lyakit.results.summary import format_remarks
@@ -143,11 +143,11 @@ def stack(
         **reading.read_options(),
         **options.parse_measured(m_uv=m_uv, beta=beta),
     }
-    for file, one in stack_to_folder(catalogue, output, overwrite, seed, **settings).items():
-        remarks = format_remarks({"notes": one.attrs["notes"], "warnings": {}})
-        label = one.attrs["label"]
+    for file, stacked in stack_to_folder(catalogue, output, overwrite, seed, **settings).items():
+        remarks = format_remarks({"notes": stacked.attrs["notes"], "warnings": {}})
+        label = stacked.attrs["label"]
         print(f"Wrote {file}{': ' * bool(label)}{label}", *remarks, "", sep="\n")
-    print(f"Wrote {output / MEMBERS} and {FIGURE}; seed {one.attrs['seed']}.")
+    print(f"Wrote {output / MEMBERS} and {FIGURE}; seed {stacked.attrs['seed']}.")
 
 
 def _number_or_column(text: str | None) -> float | str | None:

@@ -65,8 +65,8 @@ PLUS_OR_MINUS = r"\+/?-|±"
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command an option for each field of those of its arguments that are dataclasses."""
-    own = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    declared = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in declared if is_dataclass(p.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)
@@ -74,7 +74,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         made = {n: groups[n](**{field: given.pop(field) for field in fields[n]}) for n in groups}
         command(**made, **given)
 
-    parameters = [p for p in own if p.name not in groups]
+    parameters = [p for p in declared if p.name not in groups]
     parameters += [p for group in fields.values() for p in group.values()]
     vars(with_options)["__signature__"] = inspect.Signature(parameters)
     with_options.__annotations__ = {p.name: p.annotation for p in parameters}
@@ -177,7 +177,7 @@ def parse_part(text: str) -> str | tuple[str, dict[str, Any]]:
 
 def parse_measured(**texts: str | None) -> dict[str, Any]:
     """The settings NAME and NAME_error, from each VALUE or VALUE+-ERROR that is given."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, text in texts.items():
         if text is not None:
             label = f"--{name.replace('_', '-')} (VALUE or VALUE+-ERROR)"

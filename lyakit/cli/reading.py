@@ -49,17 +49,17 @@ def file_and_options(text: str) -> tuple[Path, dict[str, Any]]:
     parts = re.fullmatch(r"(.+?):(\w+=.*)", text)
     if not parts or is_file(text):
         return Path(text), {}
-    own: dict[str, Any] = options.assignments(re.split(r",(?=\s*\w+\s*=)", parts[2]))
-    for name in own.keys() - set(FOR_EACH_FILE):
+    given: dict[str, Any] = options.assignments(re.split(r",(?=\s*\w+\s*=)", parts[2]))
+    for name in given.keys() - set(FOR_EACH_FILE):
         raise unknown_name(f"option for the file {parts[1]}:", name, FOR_EACH_FILE)
     numbers = {
-        name: options.number(name, own[name]) for name in own.keys() & {"resolution", "fwhm"}
+        name: options.number(name, given[name]) for name in given.keys() & {"resolution", "fwhm"}
     }
-    return Path(parts[1]), own | numbers | ({"lsf": Path(own["lsf"])} if "lsf" in own else {})
+    return Path(parts[1]), given | numbers | ({"lsf": Path(given["lsf"])} if "lsf" in given else {})
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """Most options are lists: one value for all the files, or one for each."""
 
     resolution: Annotated[list[float] | None, options.RESOLUTION] = None
@@ -133,8 +133,8 @@ class Reading:
 
         check_count(len(files))
         spectra = []
-        for at, (file, own) in enumerate(files):
-            given = overridden(self.read_options(at, len(files)), own)
+        for at, (file, of_file) in enumerate(files):
+            given = overridden(self.read_options(at, len(files)), of_file)
             spectra.append(lyakit.read_spectrum(file, z=z, **given))
         return spectra
 

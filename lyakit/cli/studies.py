@@ -8,8 +8,8 @@ from typer import Argument, Exit, Option
 
 import lyakit
 from lyakit.cli import options
-from lyakit.cli.fitting_options import Fitting
-from lyakit.cli.reading import Reading
+from lyakit.cli.fitting_options import FitOptions
+from lyakit.cli.reading import ReadOptions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,8 +57,8 @@ def batch(
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     *,
-    fitting: Fitting,
-    reading: Reading,
+    fitting: FitOptions,
+    reading: ReadOptions,
 ) -> None:
     """Fit a whole catalogue. After a kill, the same command resumes.
 

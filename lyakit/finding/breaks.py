@@ -34,13 +34,13 @@ from lyakit.spectra.masking import Ranges
 from lyakit.spectra.pixels import velocity
 
 REACH = 0.15
-"""In ln(1 + z), either side of a guess. The strongest absorber moves the break by 0.11."""
+"""The break is sought this far from a guess in ln(1 + z). An absorber can move it by 0.11."""
 RIVAL = 0.001
 """A redshift that is less probable than this is ruled out."""
 SHOWS = 6.0
-"""The ln Z with which any light at all must show itself, and so must a line beside a break."""
+"""The gain in ln Z that counts as a detection: of any light at all, or of a line on a break."""
 APART = 10.0
-"""The ln Z that is lost, from which two spectra cannot share a break."""
+"""Two spectra cannot share a break if forcing them to loses this much ln Z."""
 PEAK_OFFSETS = 1500.0, PEAK_OFFSET, -1000.0
 """km/s that an emission line peaks to the red of systemic: at most, usually, and at least."""
 DOUBTS = ("doubtful_line", "single_pixel", "broad_line")
@@ -63,33 +63,33 @@ def find_break(
         mask, airglow, other_lines: as for `around_lines`.
     """
     spectra = []
-    for member, own in zip(members, masks_for(members, mask), strict=True):
+    for member, ranges in zip(members, masks_for(members, mask), strict=True):
         with naming(member, members):
-            spectra.append(WholeSpectrum(member, z, own, airglow))
+            spectra.append(WholeSpectrum(member, z, ranges, airglow))
             spectra[-1].check_resolution(z)
-    search, remarks = Search([one.everything for one in spectra]), []
+    search, remarks = Search([spectrum.everything for spectrum in spectra]), []
     if is_blind := bool(np.isnan(z)):
         found = search.redshifts(ANY_REDSHIFT)
         z = _clearest(found, spectra)
-    covering = [one for one in spectra if one.covers(z, window)]
-    if not any(one.reaches_line(z) for one in covering):
+    covering = [spectrum for spectrum in spectra if spectrum.covers(z, window)]
+    if not any(spectrum.reaches_line(z) for spectrum in covering):
         with naming(members[0], members):
             raise not_covered(spectra[0].wavelength, LYA * (1 + z))
-    covering.sort(key=lambda one: (not one.reaches_line(z), one.element(z)))
+    covering.sort(key=lambda spectrum: (not spectrum.reaches_line(z), spectrum.element(z)))
     # A sharp spectrum comes with a guess that is as good as a line's.
-    is_sharp = all(one.is_resolved(z) for one in covering)
+    is_sharp = all(spectrum.is_resolved(z) for spectrum in covering)
     reach = SEARCH / SPEED_OF_LIGHT if is_sharp and not is_blind else REACH
     if not is_blind:
         found = search.redshifts(np.expm1(np.log1p(z) + reach * np.array([-1, 1])), everywhere=True)
     remarks += _doubts(found, spectra, z, is_known, other_lines)
     traced = trusted(found, is_sharp and not is_blind) if other_lines else None
     traced = None if "mock" in members[0].origin.attrs else traced
-    traced = with_sharpness(traced, [one.everything for one in spectra])
+    traced = with_sharpness(traced, [spectrum.everything for spectrum in spectra])
 
     place = _Place(covering, z, window, reach)
     if line := _line_in(covering, place.z if is_blind else z, is_known, airglow):
         place.follow(line)
-        remarks += [one for one in line.remarks[0] if one.name in DOUBTS]
+        remarks += [flag for flag in line.remarks[0] if flag.name in DOUBTS]
     if traced:
         place.include(traced)
     if not (place.has_light or place.has_line or traced):
@@ -106,19 +106,19 @@ def find_break(
     shown = {
         "z_range": np.array([place.z_range]),
         "is_resolved": np.array([covering[0].is_resolved(z)]),
-        "has_milky_way": np.array([any(one.has_milky_way(z, window) for one in covering)]),
+        "has_milky_way": np.array([any(whole.has_milky_way(z, window) for whole in covering)]),
         "p_lya": np.array([found.p_within]),
         "other_lines": np.array([traced]),
     }
     windows = {}
-    for one in covering:
-        with naming(one.member, members):
-            cut = one.cut(
+    for spectrum in covering:
+        with naming(spectrum.member, members):
+            cut = spectrum.cut(
                 z, window, place.has_line, PEAK_OFFSETS[0] if is_known or traced else SEARCH
             )
             pixels = Surroundings(cut.wavelength, cut.flux, cut.error)
-            cut.remarks[0].extend(check_slope(cut.origin, pixels, z, one.is_resolved(z)))
-        windows[spectra.index(one)] = replace(cut, **shown)  # type: ignore[arg-type]
+            cut.remarks[0].extend(check_slope(cut.origin, pixels, z, spectrum.is_resolved(z)))
+        windows[spectra.index(spectrum)] = replace(cut, **shown)  # type: ignore[arg-type]
     galaxy = joined(windows, members)
     galaxy[0].remarks[0].extend(remarks)
     flag_unused(galaxy, members)
@@ -128,8 +128,8 @@ def find_break(
 def _clearest(found: Redshifts, spectra: Sequence[WholeSpectrum]) -> float:
     """The redshift of a galaxy that has no guess."""
     best, weights = found.modes[0], found.weights
-    is_rival = np.array([abs(np.log((1 + one.z) / (1 + best.z))) > REACH for one in found.modes])
-    shows_break = any(one.reaches_line(best.z) for one in spectra)
+    is_rival = np.array([abs(np.log((1 + mode.z) / (1 + best.z))) > REACH for mode in found.modes])
+    shows_break = any(spectrum.reaches_line(best.z) for spectrum in spectra)
     if weights[is_rival].sum() > RIVAL or not (shows_break or best.traced):
         raise NoLineError("The spectrum shows no clear break or trough. Give a rough --z.")
     if not shows_break:
@@ -145,7 +145,7 @@ def _doubts(
         return []
     # Without lines, a step in a sharp spectrum may be a fault of the instrument.
     refuses &= not is_known and bool(other.traced or not spectra[0].is_resolved(z))
-    if not any(one.reaches_line(other.z) for one in spectra):
+    if not any(spectrum.reaches_line(other.z) for spectrum in spectra):
         return refusal_or_flag(_not_lya(other, found.p_within), refuses)
     tension = remark("z_tension.break", given=z, other=other.z)
     if refuses and found.p_within < REFUSED:
@@ -169,15 +169,16 @@ class _Place:
     def __init__(
         self, spectra: Sequence[WholeSpectrum], z: float, window: Window, reach: float
     ) -> None:
-        element, coarsest = spectra[0].element(z), max(one.element(z) for one in spectra)
+        element, coarsest = spectra[0].element(z), max(spectrum.element(z) for spectrum in spectra)
         count = min(int(reach * SPEED_OF_LIGHT / max(element / 5, 250)), 40)
         places = np.log1p(z) + np.linspace(-reach, reach, 2 * count + 1)
         found = [
-            Breaks(one.around(z, window, reach)).log_evidence(np.expm1(places)) for one in spectra
+            Breaks(spectrum.around(z, window, reach)).log_evidence(np.expm1(places))
+            for spectrum in spectra
         ]
         plain, with_line = np.transpose(found, (1, 0, 2, 3))
         # A resolved line is left to the line finder.
-        is_coarse = np.array([not one.is_resolved(z) for one in spectra])
+        is_coarse = np.array([not spectrum.is_resolved(z) for spectrum in spectra])
         self.has_line = bool(
             with_line[is_coarse].sum(axis=0).max() > plain[is_coarse].sum(axis=0).max() + SHOWS
         )
@@ -191,7 +192,7 @@ class _Place:
         allowed = places[total.max(axis=1) > total.max() - NEGLIGIBLE][[0, -1]]
         margin = max(SEARCH, coarsest / 2) / SPEED_OF_LIGHT
         if reach < REACH:
-            is_placed = np.ptp(allowed) < margin and not any(one.is_nearby for one in spectra)
+            is_placed = np.ptp(allowed) < margin and not any(whole.is_nearby for whole in spectra)
             best, allowed = best if is_placed else np.log1p(z), np.log1p([z, z])
         self.z, self.z_range = float(np.expm1(best)), np.expm1(allowed + margin * np.array([-1, 1]))
 
@@ -208,16 +209,16 @@ class _Place:
 
 def _check_alike(spectra: Sequence[WholeSpectrum], each: Array, places: Array, z: float) -> None:
     """Refuses two spectra whose breaks are surely apart, by more than either one resolves."""
-    for (one, first), (other, second) in combinations(zip(spectra, each, strict=True), 2):
-        if not (one.reaches_line(z) and other.reaches_line(z)):
+    for (spectrum, first), (other, second) in combinations(zip(spectra, each, strict=True), 2):
+        if not (spectrum.reaches_line(z) and other.reaches_line(z)):
             continue
         loss = first.max() + second.max() - (first + second).max()
-        own, others = (places[x.max(axis=1).argmax()] for x in (first, second))
-        apart = abs(own - others) * SPEED_OF_LIGHT
-        if loss > APART and apart > max(SEARCH, one.element(z), other.element(z)):
+        place, other_place = (places[x.max(axis=1).argmax()] for x in (first, second))
+        apart = abs(place - other_place) * SPEED_OF_LIGHT
+        if loss > APART and apart > max(SEARCH, spectrum.element(z), other.element(z)):
             raise different_redshifts(
-                f"{one.member.name} has its break near z = {np.expm1(own):.2f}, but "
-                f"{other.member.name} near {np.expm1(others):.2f}"
+                f"{spectrum.member.name} has its break near z = {np.expm1(place):.2f}, but "
+                f"{other.member.name} near {np.expm1(other_place):.2f}"
             )
 
 
@@ -226,9 +227,9 @@ def _line_in(
 ) -> LineWindows | None:
     """The clearest resolved emission line that the line finder sees near `z`."""
     lines = []
-    for one in (one for one in spectra if one.is_resolved(z)):
-        pixels, origin, _ = one.member
-        lines += find_lines(pixels, np.array([z]), origin, one.mask, airglow).windows
+    for spectrum in (spectrum for spectrum in spectra if spectrum.is_resolved(z)):
+        pixels, origin, _ = spectrum.member
+        lines += find_lines(pixels, np.array([z]), origin, spectrum.mask, airglow).windows
     if is_known:
         most, _, least = PEAK_OFFSETS
         lines = [line for line in lines if least < velocity(1 + line.z[0], 1 + z) < most]

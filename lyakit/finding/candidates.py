@@ -67,8 +67,8 @@ def by_pixel_size(steps: Array) -> Iterator[tuple[Array, float]]:
 
 def whole_searches(spectra: Gridded, airglow: Array) -> Iterator[tuple[Array, LineSearch]]:
     """Groups of rows, each with its search. `airglow` marks the pixels that it took."""
-    some = slice(None, None, spectra.flux.shape[1] // 32 + 1)
-    ratios = spectra.wavelength[:, 1:][:, some] / spectra.wavelength[:, :-1][:, some]
+    sparse = slice(None, None, spectra.flux.shape[1] // 32 + 1)
+    ratios = spectra.wavelength[:, 1:][:, sparse] / spectra.wavelength[:, :-1][:, sparse]
     for rows, step in by_pixel_size(SPEED_OF_LIGHT * median(ratios - 1)):
         group = spectra.select(rows)
         search = LineSearch(group, step, artefacts.spikes(group)[1])
@@ -85,13 +85,14 @@ def clear_line(
     lines = lines.select(lines.snr >= SECURE)
     at_rest = " For a rest-frame spectrum, give --z 0." if bluest < 1230 else ""
     # A ripple on a bright continuum can be significant, but it is no rival to a real line.
-    needed = np.max(CLEAR_LEAD * lines.snr[1:], where=lines.doubles[1:], initial=BLIND_DETECTION)
+    is_bright = lines.exceeds_twice_continuum
+    needed = np.max(CLEAR_LEAD * lines.snr[1:], where=is_bright[1:], initial=BLIND_DETECTION)
     if lines.snr.size and isinstance(error := refusal(lines.z[0]), NotLyaError):
         # The strongest line then gives the galaxy's redshift, at which Lyα may show too.
         if np.isnan(error.z) or refusal(error.z):
             raise error
         return error.z
-    if lines.doubles[:1].any() and lines.snr[0] >= needed:
+    if is_bright[:1].any() and lines.snr[0] >= needed:
         return float(lines.z[0])
     tried = {
         f"z = {z:.4f} ({wavelength:.1f} Å, S/N {snr:.0f})": refusal(z)

@@ -49,8 +49,8 @@ def cut_windows(
         text = f"Too few good pixels lie around the line at {line.wavelength[row]:.1f} Å."
         failures.setdefault(int(near.index[row]), NoLineError(text))
 
-    for own, note in zip(remarks, on_noise(noise, near.noise_estimated), strict=True):
-        own.append(note)
+    for row_remarks, note in zip(remarks, on_noise(noise, near.noise_estimated), strict=True):
+        row_remarks.append(note)
     fwhm = _fwhm_at(near, line.peak, inside)
     z = pick(near.wavelength, line.peak) / LYA - 1
     spread = (1 + z) * np.maximum(SEARCH, element) / SPEED_OF_LIGHT

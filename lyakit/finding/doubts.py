@@ -62,7 +62,7 @@ def add_doubts(
 
     # The continuum between two troughs can be significant, but it is no emission line.
     others = search.lines.select(rows)
-    is_rival = (others.snr > OUTSHONE * lines.snr[:, None]) & others.doubles & ~others.in_trough
+    is_rival = (others.snr > OUTSHONE * lines.snr[:, None]) & others.is_emission
     is_rival &= abs(velocity(others.wavelength, lines.wavelength[:, None])) < SURROUNDINGS
     add_remark(
         remarks, is_rival.any(axis=1), "stronger_line", z=pick(others.z, is_rival.argmax(axis=1))

@@ -24,7 +24,7 @@ STRENGTHS = np.array([0.1, 1, 10])
 NO_LINES = 0.02
 """The probability that a galaxy shows no line at all."""
 BINS = 300
-"""So many are enough for a continuum."""
+"""A spectrum is binned to so many pixels when only its continuum is fitted."""
 LYA_EW, LYA_FWHM = 50.0, 600.0
 """The prior σ in rest Å, and the km/s, of the one Gaussian that stands for Lyα beside a break."""
 
@@ -43,8 +43,8 @@ class Breaks:
         index, shape = pixels.profiles(centre, LYA_FWHM)
         shape *= (LYA_EW * (1 + z) * pixels.at(1.05 * centre, pixels.brightness))[:, None]
         found = np.empty((2, z.size, WINGS.size))
-        for row, own in enumerate(z.tolist()):
-            continuum = self._continua.columns(own, np.arange(WINGS.size))
+        for row, trial_z in enumerate(z.tolist()):
+            continuum = self._continua.columns(trial_z, np.arange(WINGS.size))
             line = np.bincount(index[row], shape[row], root.size)
             design = np.concatenate([continuum, np.tile(line, (WINGS.size, 1, 1))], axis=1) * root
             factor = np.linalg.cholesky(
@@ -82,7 +82,7 @@ class Evidence:
         return np.asarray(np.maximum(gain - np.log1p(variance * precision), 0).sum(axis=0) / 2)
 
 
-class Fits(NamedTuple):
+class LineFits(NamedTuple):
     """The best lines at n shifts.
 
     Attributes:
@@ -119,7 +119,7 @@ class Trial:
         trial.pixels, pixels.blur = pixels, pixels.blur_if(by)
         return trial
 
-    def fit(self, shifts: Array, groups: Array | bool = True, less: Array | float = 0) -> Fits:
+    def fit(self, shifts: Array, groups: Array | bool = True, less: Array | float = 0) -> LineFits:
         """These `groups` of lines, (G,), at n `shifts` in ln λ, in the flux `less` a model."""
         lines = line_list()
         used, touched, design = self._design(shifts, groups)
@@ -135,7 +135,7 @@ class Trial:
         fluxes = np.zeros((shifts.size, lines.ew.size))
         fluxes[:, used] = (amplitudes * priors)[gains.argmax(axis=0), np.arange(shifts.size)]
         gain = np.logaddexp.reduce(gains) - np.log(STRENGTHS.size)
-        return Fits(np.logaddexp(gain, np.log(NO_LINES)), fluxes)
+        return LineFits(np.logaddexp(gain, np.log(NO_LINES)), fluxes)
 
     def models(self, shift: float, fluxes: Array) -> Array:
         """(G, m): each group's lines, with these `fluxes`."""
@@ -158,14 +158,14 @@ class Trial:
         rows = np.arange(shifts.size)[:, None, None] * used.size
         places, columns, values = [], [], []
         # A broad line would otherwise pad all the others to its width.
-        for some in (wanted & (lines.fwhm <= BROAD), wanted & (lines.fwhm > BROAD)):
+        for chosen in (wanted & (lines.fwhm <= BROAD), wanted & (lines.fwhm > BROAD)):
             index, shape = self.pixels.profiles(
-                np.outer(stretch, lines.rest[some]), lines.fwhm[some]
+                np.outer(stretch, lines.rest[chosen]), lines.fwhm[chosen]
             )
-            row = rows + used.searchsorted(lines.group[some])[:, None]
+            row = rows + used.searchsorted(lines.group[chosen])[:, None]
             places.append(np.broadcast_to(row, index.shape).ravel())
             columns.append(index.ravel())
-            values.append((shape * lines.ratio[some, None]).ravel())
+            values.append((shape * lines.ratio[chosen, None]).ravel())
         place, column, value = map(np.concatenate, (places, columns, values))
         is_touched = np.bincount(column, minlength=size) > 0
         touched = np.flatnonzero(is_touched)

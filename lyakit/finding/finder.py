@@ -36,7 +36,7 @@ from lyakit.spectra.masking import Ranges, airglow_in, checked_ranges, without_r
 from lyakit.spectra.pixels import velocity
 
 PIXELS_AT_ONCE = 100_000
-"""Few enough to stay in the processor's cache."""
+"""So many pixels are searched together, which is few enough for the processor's cache."""
 
 
 @dataclass
@@ -109,8 +109,8 @@ def find_lines(
         gridded.noise_estimated[:] |= bool(origin.attrs.get("noise_estimated"))
         size = max(PIXELS_AT_ONCE // gridded.flux.shape[1], 1)
         for start in range(0, len(gridded.index), size):
-            some = Gridded(*(x[start : start + size] for x in gridded))
-            finder.add(some, z[some.index])
+            block = Gridded(*(x[start : start + size] for x in gridded))
+            finder.add(block, z[block.index])
     return finder.found
 
 
@@ -147,8 +147,8 @@ class _Finder:
                 self._note(spectra, row, remark("blind.line", z=z[row]))
 
         left = np.flatnonzero([i not in self.found.failures for i in spectra.index.tolist()])
-        for some, step in around_guesses(given, spectra, glow, z, left, self.surroundings):
-            self._search(some, step, *artefacts.spikes(some.near))
+        for guesses, step in around_guesses(given, spectra, glow, z, left, self.surroundings):
+            self._search(guesses, step, *artefacts.spikes(guesses.near))
 
     def _masked(self, spectra: Gridded, z: Array) -> tuple[Gridded, Array]:
         """Without the user's ranges and the airglow; and the pixels that the airglow took."""
@@ -164,22 +164,22 @@ class _Finder:
                 self._note(spectra, row, remark("masked.airglow", line=name))
         return spectra.without(glow), glow
 
-    def _search(self, some: Guesses, step: float, impossible: Array, alone: Array) -> None:
-        search = LineSearch(some.near, step, impossible | alone)
-        best, prominence, has_line = best_lines(some, search, self.forces)
+    def _search(self, guesses: Guesses, step: float, impossible: Array, alone: Array) -> None:
+        search = LineSearch(guesses.near, step, impossible | alone)
+        best, prominence, has_line = best_lines(guesses, search, self.forces)
         # One coarse pixel can hold a whole line, but a line that shows in several is a better bet.
         again = ~has_line & (alone & ~impossible).any(axis=1)
         if (rows := np.flatnonzero(again)).size:
-            self._search(some.select(rows), step, impossible[rows], impossible[rows])
+            self._search(guesses.select(rows), step, impossible[rows], impossible[rows])
         missing = ~has_line & ~again
         if self.forces and missing.any():
-            missing[self._force(some, search, np.flatnonzero(missing), impossible)] = False
+            missing[self._force(guesses, search, np.flatnonzero(missing), impossible)] = False
         for row in np.flatnonzero(missing).tolist():
-            self._fail(some.near, row, self._why_none(some, row, search.lines.select(row)))
+            self._fail(guesses.near, row, self._why_none(guesses, row, search.lines.select(row)))
         if not (rows := np.flatnonzero(has_line)).size:
             return
 
-        some, line = some.select(rows), best.select(rows)
+        guesses, line = guesses.select(rows), best.select(rows)
         pixels, spikes = np.arange(alone.shape[1]), impossible[rows]
         if alone.any():
             apart = (
@@ -187,43 +187,44 @@ class _Finder:
             )
             spikes = spikes | alone[rows] & apart
         for row in np.flatnonzero(spikes.any(axis=1)).tolist():
-            wavelengths = some.near.wavelength[row, spikes[row]]
-            self._note(some.near, row, *on_spikes(wavelengths))
-        near = some.near.without(spikes)
+            wavelengths = guesses.near.wavelength[row, spikes[row]]
+            self._note(guesses.near, row, *on_spikes(wavelengths))
+        near = guesses.near.without(spikes)
         flags: Remarks = [[] for _ in rows]
         p_lya = np.full(rows.size, 1.0 if self.is_mock else np.nan)
         if self.identifies:
             add_doubts(near, search, rows, line, prominence[rows], flags)
         if self.identifies and not self.is_mock:
-            p_lya = self._identify(some, search, rows, line, flags)
+            p_lya = self._identify(guesses, search, rows, line, flags)
         self._cut(near, search, rows, line, p_lya, flags)
 
-    def _force(self, some: Guesses, search: LineSearch, rows: Array, spikes: Array) -> Array:
+    def _force(self, guesses: Guesses, search: LineSearch, rows: Array, spikes: Array) -> Array:
         """Add a window at each of these guesses that has good pixels in reach, and say which."""
-        rows, line = forced_lines(some, rows)
+        rows, line = forced_lines(guesses, rows)
         if rows.size:
-            near = some.near.select(rows).without(spikes[rows])
+            near = guesses.near.select(rows).without(spikes[rows])
             self._cut(near, search, rows, line, np.full(rows.size, np.nan), [[] for _ in rows])
         return rows
 
     def _identify(
-        self, some: Guesses, near: LineSearch, rows: Array, line: Lines, flags: Remarks
+        self, guesses: Guesses, near: LineSearch, rows: Array, line: Lines, flags: Remarks
     ) -> Array:
         """Each line's `p_lya`, which may flag or refuse it. They are these `rows` of `near`."""
         p_lya, half_width = np.empty(rows.size), np.maximum(line.reach * near.step, HALF_WIDTHS[0])
         searches = [(np.arange(rows.size), near, rows)]
-        if some.near.flux.shape != some.whole.flux.shape:
+        if guesses.near.flux.shape != guesses.whole.flux.shape:
             searches = [
-                (at, one, np.arange(at.size)) for at, one in whole_searches(some.whole, some.glow)
+                (at, search, np.arange(at.size))
+                for at, search in whole_searches(guesses.whole, guesses.glow)
             ]
         for at, search, within in searches:
-            spectra, own = some.whole.select(at), line.select(at)
-            found = Identifier(spectra, search, within, own.wavelength, half_width[at]).verdicts()
+            spectra, main = guesses.whole.select(at), line.select(at)
+            found = Identifier(spectra, search, within, main.wavelength, half_width[at]).verdicts()
             p_lya[at] = found.p_lya
-            has_more = (search.lines.snr[within] >= SECURE).sum(axis=1) > (own.snr >= SECURE)
+            has_more = (search.lines.snr[within] >= SECURE).sum(axis=1) > (main.snr >= SECURE)
             self.found.show_more.update(spectra.index[has_more | found.shows_more].tolist())
             for row in np.flatnonzero(found.p_lya < DOUBTED).tolist():
-                doubt = remark("not_lya.line", wavelength=own.wavelength[row], **found.of(row))
+                doubt = remark("not_lya.line", wavelength=main.wavelength[row], **found.of(row))
                 # Beside a mere bump, a limit on Lyα can still be measured.
                 refuses = self.refuses and bool(found.rival[row] or not self.forces)
                 try:
@@ -244,8 +245,8 @@ class _Finder:
         """Add the windows of these `rows` of the `search`."""
         add_remark(flags, near.noise_estimated & self.identifies, "noise_estimated")
         shared = on_reading(self.origin, self.mask)
-        for index, own in zip(near.index.tolist(), flags, strict=True):
-            own[:0] = *shared, *self.notes.get(index, ())
+        for index, remarks in zip(near.index.tolist(), flags, strict=True):
+            remarks[:0] = *shared, *self.notes.get(index, ())
         self.found.windows += cut_windows(
             near,
             line,
@@ -258,16 +259,16 @@ class _Finder:
             failures=self.found.failures,
         )
 
-    def _why_none(self, some: Guesses, row: int, nearby: Lines) -> NoLineError:
-        expected, reach = some.expected[row], some.reach[row]
-        wavelength = some.given.wavelength[row, some.given.error[row] < np.inf]
+    def _why_none(self, guesses: Guesses, row: int, nearby: Lines) -> NoLineError:
+        expected, reach = guesses.expected[row], guesses.reach[row]
+        wavelength = guesses.given.wavelength[row, guesses.given.error[row] < np.inf]
         if abs(velocity(wavelength, expected)).min() > reach:
             return not_covered(wavelength, expected)
-        notes = self.notes.get(int(some.near.index[row]), [])
-        masked = " and ".join(one.values["line"] for one in notes if one.code == "masked.airglow")
+        notes = self.notes.get(int(guesses.near.index[row]), [])
+        masked = " and ".join(n.values["line"] for n in notes if n.code == "masked.airglow")
         hint = f", once {masked} is masked (--keep-airglow keeps it)" if masked else ""
-        others = nearby.z[(nearby.snr >= SECURE) & nearby.doubles & ~nearby.in_trough]
-        other = next((z for z in others[:3] if not self._refusal(some.given, row, z)), None)
+        others = nearby.z[(nearby.snr >= SECURE) & nearby.is_emission]
+        other = next((z for z in others[:3] if not self._refusal(guesses.given, row, z)), None)
         remedy = "Check the redshift." if other is None else f"There is one at z = {other:.4f}."
         return NoEmissionError(
             f"There is no emission line within {reach:.0f} km/s of {expected:.1f} Å{hint}: nothing "

@@ -54,18 +54,18 @@ def around_lines(
         # Nothing was asked of the rest of a spectrum that shows no line.
         show_more = lines.show_more.union(*(x.index[x.is_forced].tolist() for x in lines.windows))
     else:
-        found = one_by_one(members, lambda own, row: find_joint_line(own, z[row], **options))
+        found = one_by_one(members, lambda galaxy, row: find_joint_line(galaxy, z[row], **options))
         show_more = set(range(len(z)))
     for main, *_ in found.groups if adds_lines and "mock" not in members[0].origin.attrs else ():
         for row in np.flatnonzero(np.isin(main.index, list(show_more))).tolist():
-            own = [member.select(main.index[[row]]) for member in members]
+            spectra = [member.select(main.index[[row]]) for member in members]
             main.other_lines[row] = other_lines_of(
-                own, main[row], options["mask"], options["airglow"]
+                spectra, main[row], options["mask"], options["airglow"]
             )
     for galaxy in found.groups if members[1:] else ():
         flag_unused(galaxy, members)
     if window:
-        found.groups = [[_masked(one, window) for one in group] for group in found.groups]
+        found.groups = [[_masked(lines, window) for lines in group] for group in found.groups]
     return found
 
 
@@ -80,7 +80,7 @@ def one_by_one(
         except LyakitError as error:
             found.failures[row] = error
         else:
-            found.groups.append([replace(one, index=np.array([row])) for one in galaxy])
+            found.groups.append([replace(lines, index=np.array([row])) for lines in galaxy])
     return found
 
 

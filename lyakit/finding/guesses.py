@@ -58,7 +58,7 @@ def around_guesses(
         half = int(max(max(surroundings, SURROUNDINGS) / typical, SURROUNDING_PIXELS))
         size = min(2 * half + 1, pixels)
         start, whole = np.clip(centre[rows] - half, 0, pixels - size), masked.select(rows)
-        some = Guesses(
+        guesses = Guesses(
             given.select(rows),
             whole,
             whole.cut(start, size),
@@ -67,35 +67,36 @@ def around_guesses(
             expected[rows],
             np.maximum(SEARCH, element[rows]),
         )
-        yield some, typical
+        yield guesses, typical
 
 
-def best_lines(some: Guesses, search: LineSearch, forced: bool) -> tuple[Lines, Array, Array]:
+def best_lines(guesses: Guesses, search: LineSearch, forced: bool) -> tuple[Lines, Array, Array]:
     """The best line in reach of each guess, its prominence, and whether it is a line at all.
 
     Those of the `search` that are ruled out lose their `snr`. More are if a window can be `forced`.
     """
     lines = search.lines
-    lines.snr[borders_airglow(lines.peak, lines.reach, some.near_glow)] = 0
-    distance = abs(velocity(lines.wavelength, some.expected[:, None]))
+    lines.snr[borders_airglow(lines.peak, lines.reach, guesses.near_glow)] = 0
+    distance = abs(velocity(lines.wavelength, guesses.expected[:, None]))
     lines.snr[(lines.snr < DETECTION) & (distance > AT_GUESS)] = 0
     if forced:
-        is_weak = (lines.snr < SECURE) | ~lines.doubles | lines.in_trough
+        is_weak = (lines.snr < SECURE) | ~lines.is_emission
         lines.snr[is_weak & (distance > np.maximum(FAR_FROM_SYSTEMIC, search.step))] = 0
-    in_reach = distance <= some.reach[:, None]
+    in_reach = distance <= guesses.reach[:, None]
     # A ripple on a bright continuum can be significant, but it is no rival to a real line.
-    merit = lines.snr * in_reach * np.where(lines.doubles & (lines.snr >= SECURE), 1e6, 1)
+    is_clear = lines.exceeds_twice_continuum & (lines.snr >= SECURE)
+    merit = lines.snr * in_reach * np.where(is_clear, 1e6, 1)
     best = lines.select((np.arange(len(merit)), merit.argmax(axis=1)))
     prominence = search.prominence(np.arange(len(merit)), best)
     stands_out = (best.contrast > RIPPLE[0]) | (prominence > RIPPLE[1])
     return best, prominence, (merit.max(axis=1) > 0) & stands_out
 
 
-def forced_lines(some: Guesses, rows: Array) -> tuple[Array, Lines]:
+def forced_lines(guesses: Guesses, rows: Array) -> tuple[Array, Lines]:
     """Those of the `rows` that have good pixels in reach, and a line of no signal at each guess."""
-    speed = abs(velocity(some.near.wavelength[rows], some.expected[rows, None]))
-    in_reach = (speed < some.reach[rows, None]) & (some.near.error[rows] < np.inf)
+    speed = abs(velocity(guesses.near.wavelength[rows], guesses.expected[rows, None]))
+    in_reach = (speed < guesses.reach[rows, None]) & (guesses.near.error[rows] < np.inf)
     is_covered = in_reach.any(axis=1)
     rows, peak = rows[is_covered], speed[is_covered].argmin(axis=1)
-    wavelength, none = some.near.wavelength[rows, peak], np.zeros(len(rows), bool)
+    wavelength, none = guesses.near.wavelength[rows, peak], np.zeros(len(rows), bool)
     return rows, Lines(peak, wavelength, 0.0 * none, 0 * none, none, none)

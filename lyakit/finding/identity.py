@@ -46,7 +46,8 @@ CONTINUA = {
     50.0: 0.02,
     300.0: 0.01,
 }
-"""The same of the continuum, which may also have been subtracted, or be another source's."""
+"""The continuum's level, in units of its typical one, with the probabilities. It may also have been
+subtracted, or be another source's."""
 LOOSE, TIGHT = 0.6, 0.35
 """The relative scatter about each of those, and about the ratio of two lines of one group."""
 STRAY, ODD_SHAPE, ODD_BREAK = 0.003, 0.003, 0.02
@@ -101,7 +102,7 @@ def identities() -> Identities:
     is_blend = (abs(speed) < BLEND) & (listed.ew * listed.ew[:, None] > 0)
     (lya,) = np.flatnonzero(listed.names == LYMAN_ALPHA)
     rivals = np.flatnonzero((listed.ew >= WEAKEST) & (listed.names != LYMAN_ALPHA))
-    own = np.concatenate([np.full(offsets.size, lya), rivals])
+    main = np.concatenate([np.full(offsets.size, lya), rivals])
 
     def partner_of(at: int) -> Partner:
         others = [other for other in np.flatnonzero(is_doublet[at]) if other != at]
@@ -112,11 +113,11 @@ def identities() -> Identities:
     each = list(map(partner_of, rivals.tolist()))
     partners = tuple(dict.fromkeys(each))
     leads = (is_blend * abs(listed.flux)).argmax(axis=1) == np.arange(len(speed))
-    owner, companion = np.nonzero(leads & ~is_doublet[own] & (abs(listed.ew) >= WEAKEST / 3))
+    owner, companion = np.nonzero(leads & ~is_doublet[main] & (abs(listed.ew) >= WEAKEST / 3))
     order = np.lexsort((listed.group[companion], owner))
     owner, companion = owner[order], companion[order]
     flux, ew = is_blend @ listed.flux, is_blend @ listed.ew
-    names, odds = np.append(listed.names[own], ""), line_list().odds
+    names, odds = np.append(listed.names[main], ""), line_list().odds
     return Identities(
         names=names,
         rest=np.concatenate([LYA * (1 + offsets / SPEED_OF_LIGHT), listed.rest[rivals], [np.nan]]),
@@ -126,20 +127,20 @@ def identities() -> Identities:
                 *(odds.get(name or "unlisted", odds["other"]) for name in names[offsets.size :]),
             ]
         ),
-        ew=np.append(ew[own], WEAKEST),
-        family=np.array([0] * offsets.size + [1 + partners.index(one) for one in each] + [-1]),
+        ew=np.append(ew[main], WEAKEST),
+        family=np.array([0] * offsets.size + [1 + partners.index(pair) for pair in each] + [-1]),
         partners=partners,
         owner=owner,
         companion=companion,
-        ratio=np.where(ew[companion] > 0, flux[companion] / flux[own[owner]], ew[companion]),
+        ratio=np.where(ew[companion] > 0, flux[companion] / flux[main[owner]], ew[companion]),
         reach=0.6
-        * (listed.fwhm[companion] + np.where(own == lya, NARROW, listed.fwhm[own])[owner]),
-        is_tight=(listed.group[companion] == listed.group[own[owner]]) & (ew[companion] > 0),
+        * (listed.fwhm[companion] + np.where(main == lya, NARROW, listed.fwhm[main])[owner]),
+        is_tight=(listed.group[companion] == listed.group[main[owner]]) & (ew[companion] > 0),
     )
 
 
 class Verdicts(NamedTuple):
-    """On n lines. Each is (n,).
+    """What n lines are judged to be. Each attribute is (n,).
 
     Attributes:
         rival, z: the likeliest other identity and its redshift; "" and NaN if it is not listed.

@@ -18,7 +18,7 @@ from lyakit.spectra.pixels import velocity
 WIDEST = 1000.0
 """km/s that the two peaks of one line can lie apart."""
 DARK = 0.15
-"""Of a line's height: a spectrum with less than this where another one peaks has another line."""
+"""A spectrum with under this share of its line's height at another's peak has another line."""
 
 
 def find_joint_line(
@@ -52,16 +52,16 @@ def find_joint_line(
     first = min(found, key=lambda at: _demerit(found[at]))
     windows, z_line = {first: found[first]}, float(found[first].z[0])
     for at in (at for at in range(len(members)) if at != first):
-        near, own = search(at, z_line, forced=True), found.get(at)
+        near, shown = search(at, z_line, forced=True), found.get(at)
         if not isinstance(near, LineWindows) or near.is_faint[0]:
-            if own is None and isinstance(anywhere := search(at, np.nan), LineWindows):
-                own = anywhere
+            if shown is None and isinstance(anywhere := search(at, np.nan), LineWindows):
+                shown = anywhere
         else:
-            own = near
-        if own and _is_another(own, found[first]):
+            shown = near
+        if shown and _is_another(shown, found[first]):
             raise different_redshifts(
                 f"{members[first].name} has its line at z = {z_line:.4f}, but {members[at].name} "
-                f"at {own.z[0]:.4f}"
+                f"at {shown.z[0]:.4f}"
             )
         if isinstance(near, LineWindows):
             windows[at] = near
@@ -74,16 +74,16 @@ def _demerit(line: LineWindows) -> tuple[bool, bool, int, float]:
     return bool(line.is_faint[0]), is_cut, round(np.log(line.element[0])), -line.snr[0]
 
 
-def _is_another(own: LineWindows, main: LineWindows) -> bool:
-    """Whether a spectrum's `own` line cannot come from the galaxy of the `main` one."""
-    if own.is_faint[0] or main.is_faint[0] or "doubtful_line" in flags_of(own.remarks[0]):
+def _is_another(line: LineWindows, main: LineWindows) -> bool:
+    """Whether a spectrum's `line` line cannot come from the galaxy of the `main` one."""
+    if line.is_faint[0] or main.is_faint[0] or "doubtful_line" in flags_of(line.remarks[0]):
         return False
-    peak, element = LYA * (1 + own.z[0]), max(own.element[0], main.element[0])
+    peak, element = LYA * (1 + line.z[0]), max(line.element[0], main.element[0])
     apart = abs(velocity(peak, LYA * (1 + main.z[0])))
     if apart > WIDEST + element:
         listed = features().rest[features().ew > 0] * (1 + main.z[0])
         return bool(abs(velocity(peak, listed)).min() > WIDEST + element)
-    return bool(apart > element) and _is_dark(own, main) and _is_dark(main, own)
+    return bool(apart > element) and _is_dark(line, main) and _is_dark(main, line)
 
 
 def _is_dark(line: LineWindows, other: LineWindows) -> bool:

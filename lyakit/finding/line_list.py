@@ -53,13 +53,13 @@ class LineList(NamedTuple):
 def line_list() -> LineList:
     table = tomllib.loads(FILE.read_text("utf-8"))
     groups, tracers = table["group"], table["tracers"]
-    names, rest, ratio = zip(*(line for one in groups for line in one["lines"]), strict=True)
-    group = np.repeat(np.arange(len(groups)), [len(one["lines"]) for one in groups])
-    kinds = np.array([one.get("tracer", "nebular") for one in groups])
+    names, rest, ratio = zip(*(line for entry in groups for line in entry["lines"]), strict=True)
+    group = np.repeat(np.arange(len(groups)), [len(entry["lines"]) for entry in groups])
+    kinds = np.array([entry.get("tracer", "nebular") for entry in groups])
     offset = np.array(
-        [tracers.get(kind, one)["offset"] for kind, one in zip(kinds, groups, strict=True)]
+        [tracers.get(kind, entry)["offset"] for kind, entry in zip(kinds, groups, strict=True)]
     )
-    ew = np.array([one["ew"] for one in groups], float)
+    ew = np.array([entry["ew"] for entry in groups], float)
     return LineList(
         names=np.array(names),
         laboratory=np.array(rest),
@@ -67,11 +67,11 @@ def line_list() -> LineList:
         group=group,
         tracer=kinds[group],
         ratio=np.array(ratio) * np.sign(ew)[group],
-        fwhm=np.array([one.get("fwhm", 150.0) for one in groups])[group],
+        fwhm=np.array([entry.get("fwhm", 150.0) for entry in groups])[group],
         first=np.searchsorted(group, np.arange(len(groups))),
         ew=abs(ew),
         odds=table["odds"],
-        tracers={name: Tracer(**own, groups=kinds == name) for name, own in tracers.items()},
+        tracers={name: Tracer(**fields, groups=kinds == name) for name, fields in tracers.items()},
     )
 
 
@@ -99,11 +99,11 @@ def features() -> Features:
     ew, narrow = lines.ew[lines.group] * lines.ratio, np.flatnonzero(lines.fwhm <= BROAD)
     flux = ew * (LYA / lines.rest[lines.first[lines.group]]) ** 2
     each = [narrow[rows] for rows in groups_of((lines.laboratory * np.sign(ew))[narrow].tolist())]
-    main = np.array([own[abs(flux[own]).argmax()] for own in each])
+    main = np.array([same[abs(flux[same]).argmax()] for same in each])
     return Features(
         names=lines.names[main],
-        rest=np.array([lines.rest[own].mean() for own in each]),
-        fwhm=np.array([lines.fwhm[own].max() for own in each]),
+        rest=np.array([lines.rest[same].mean() for same in each]),
+        fwhm=np.array([lines.fwhm[same].max() for same in each]),
         ew=(flux * (lines.rest / LYA) ** 2)[main],
         group=lines.group[main],
         flux=flux[main],

@@ -15,7 +15,7 @@ from lyakit._support.constants import FWHM_PER_SIGMA
 
 CELL = 60.0
 EDGES = CELL * (np.arange(-20, 22) - 0.5)
-"""km/s from the peak."""
+"""The edges of the cells, in km/s from the peak."""
 NEBULAR_FWHM = {60.0: 0.3, 130.0: 0.35, 220.0: 0.25, 380.0: 0.1}
 LYA_FWHM = {100.0: 0.2, 200.0: 0.35, 350.0: 0.3, 600.0: 0.15}
 """Widths in km/s, with their probabilities."""
@@ -32,7 +32,7 @@ BLUE_PEAKS = {
 RATIOS = {0.75: 0.25, 1.0: 0.5, 1.4: 0.25}
 """A doublet's ratio over its listed one, which depends on the density."""
 SHIFTS = np.linspace(-1.5, 1.5, 7)
-"""Of a template from the brightest pixel, in units of the narrowest line that could be seen."""
+"""The offsets of a template from the brightest pixel, in units of the narrowest visible line."""
 MISFIT = 0.07
 """The share of a line's amplitude by which the best template may miss it."""
 

@@ -86,8 +86,8 @@ def masks_for(members: Sequence[Member], mask: Ranges) -> list[list[tuple[float,
         holds = [
             ((m.spectra.wavelength >= low) & (m.spectra.wavelength <= high)).any() for m in members
         ]
-        for own, is_held in zip(masks, holds, strict=True):
-            own += [(low, high)] * bool(is_held or not any(holds))
+        for ranges, is_held in zip(masks, holds, strict=True):
+            ranges += [(low, high)] * bool(is_held or not any(holds))
     return masks
 
 
@@ -96,17 +96,17 @@ def joined(windows: Mapping[int, LineWindows], members: Sequence[Member]) -> Gal
 
     The first shows Lyα best, so it settles any doubt about the others.
     """
-    main, *others = (replace(one, number=members[at].number) for at, one in windows.items())
+    main, *others = (replace(lines, number=members[at].number) for at, lines in windows.items())
     for other in others:
         other.remarks[0] = [
-            one for one in other.remarks[0] if not one.is_flag or one.code == "noise_estimated"
+            note for note in other.remarks[0] if not note.is_flag or note.code == "noise_estimated"
         ]
     return [main, *others]
 
 
 def flag_unused(galaxy: Galaxies, members: Sequence[Member]) -> None:
     """Flag the `members` of one galaxy that gave neither a window nor other lines."""
-    used, mode = {one.number for one in galaxy}, galaxy[0].other_lines[0]
+    used, mode = {lines.number for lines in galaxy}, galaxy[0].other_lines[0]
     used |= {line.spectrum for line in mode.lines} if mode else set()
     if unused := [member.name for member in members if member.number not in used]:
         galaxy[0].remarks[0].append(remark("spectrum_unused.uncovered", names=" and ".join(unused)))

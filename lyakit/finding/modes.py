@@ -13,7 +13,7 @@ from lyakit._support.arrays import Array
 from lyakit._support.constants import FWHM_PER_SIGMA, SPEED_OF_LIGHT
 from lyakit.finding.evidence import Evidence, Trial
 from lyakit.finding.pixels import NARROW
-from lyakit.finding.tracers import FoundLine, Reading, Traced, combined
+from lyakit.finding.tracers import FoundLine, LineModel, Traced, combined
 from lyakit.finding.windows import ANY_REDSHIFT, LineWindows
 
 CANDIDATES, MOST_MODES = 6, 4
@@ -25,7 +25,7 @@ SHIFTS = np.arange(-3, 4)
 NEGLIGIBLE = 15.0
 """A redshift whose ln Z lies so far below the best is dropped."""
 COUNTS, TRACED = 1.0, np.log(100)
-"""The ln Z with which a tracer counts, and with which all must show over the range searched."""
+"""A tracer counts from the first ln Z. Together they need the second, over the range searched."""
 CONFIRMED = 5.0
 """The S/N, in all, with which other lines confirm the identity of the strongest."""
 BLENDED = 1200.0
@@ -35,7 +35,7 @@ SURE = 6.0
 WRONG_GUESS = 0.01
 """The probability that a galaxy lies outside the range that is searched first."""
 MISFIT = 20.0
-"""A lead over the guess counts for half if the winner leaves so much χ², and so on."""
+"""A rival's lead over the guess is divided by one plus its leftover χ² in units of this."""
 MOST_NAMED = MOST_TRACERS = 8
 
 
@@ -72,8 +72,8 @@ class Mode:
     @property
     def is_explained(self) -> bool:
         """Whether no feature is left that is stronger than its own lines together."""
-        own = np.hypot.reduce([0, *(line.snr for line in self.tracing)])
-        return bool(self.unexplained[0] < max(SURE, own))
+        snr = np.hypot.reduce([0, *(line.snr for line in self.tracing)])
+        return bool(self.unexplained[0] < max(SURE, snr))
 
     @property
     def lone_line(self) -> FoundLine | None:
@@ -91,14 +91,14 @@ class Mode:
 
     @property
     def named_tracers(self) -> str:
-        """The same of those that gave `z`."""
-        tracers = list(dict.fromkeys(one.tracer for one in self.agreed))
+        """The lines that gave `z`, with their signal-to-noise, in words."""
+        tracers = list(dict.fromkeys(gas.tracer for gas in self.agreed))
         faint = f"{' and '.join(tracers)} lines, none alone over 3σ"
         return _named([line for line in self.lines if line.tracer in tracers]) or faint
 
     def without(self, tracers: Collection[str]) -> "Mode | None":
         """The redshift that the other tracers give together, if there are any."""
-        if not (others := [one for one in self.traced if one.tracer not in tracers]):
+        if not (others := [gas for gas in self.traced if gas.tracer not in tracers]):
             return None
         place, error, agreed = combined(others[:MOST_TRACERS], self.unexplained[0])
         return replace(self, z=expm1(place), error=error * exp(place), agreed=agreed)
@@ -137,8 +137,8 @@ class Search:
 
     def __init__(self, spectra: Sequence[LineWindows]) -> None:
         self._spectra, self._each = spectra, list(map(Evidence, spectra))
-        pixels = [one.pixels for one in self._each]
-        sharpest = min(np.quantile(one.blur / one.wavelength, 0.05) for one in pixels)
+        every = [evidence.pixels for evidence in self._each]
+        sharpest = min(np.quantile(pixels.blur / pixels.wavelength, 0.05) for pixels in every)
         self._step = float(np.hypot(sharpest, NARROW / SPEED_OF_LIGHT / FWHM_PER_SIGMA))
 
     def redshifts(self, z_range: Iterable[float], everywhere: bool | None = None) -> Redshifts:
@@ -165,7 +165,7 @@ class Search:
         for fit in (fit for fit in fitted[:MOST_MODES] if fit.score >= least):
             mode = self._mode(fit, max(last - first, self._step))
             apart = 2 * mode.error + self._step * (1 + mode.z)
-            if all(abs(mode.z - one.z) > apart + 2 * one.error for one in modes):
+            if all(abs(mode.z - other.z) > apart + 2 * other.error for other in modes):
                 modes.append(mode)
         return sorted(modes, key=lambda mode: -mode.log_weight)
 
@@ -173,7 +173,7 @@ class Search:
         """The peaks of the lines' rough gain, alone and with the continuum; and the best break."""
         grid = np.arange(first, last + self._step, self._step)
         parts = np.array_split(np.expm1(grid), grid.size // 2000 + 1)
-        gain = np.concatenate([sum(one.rough_gain(z) for one in self._each) for z in parts])
+        gain = np.concatenate([sum(part.rough_gain(z) for part in self._each) for z in parts])
         chosen = list(grid[_peaks(gain, CANDIDATES)])
         if (count := min(BREAKS, round((last - first) * SPEED_OF_LIGHT / 4000))) > 4:
             places = np.linspace(first, last, count)
@@ -185,31 +185,30 @@ class Search:
         return list(dict.fromkeys(chosen))
 
     def _continuum(self, places: Array) -> Array:
-        each = [one.breaks.log_evidence(np.expm1(places))[0].max(axis=1) for one in self._each]
+        each = [part.breaks.log_evidence(np.expm1(places))[0].max(axis=1) for part in self._each]
         return np.asarray(np.sum(each, axis=0))
 
     def _fitted(self, place: float) -> "_Fitted":
-        trials, shifts = [one.at(float(np.expm1(place))) for one in self._each], self._step * SHIFTS
+        trials = [evidence.at(float(np.expm1(place))) for evidence in self._each]
+        shifts = self._step * SHIFTS
         scores = np.sum([trial.log_evidence + trial.fit(shifts).gain for trial in trials], axis=0)
         return _Fitted(trials, shifts[scores.argmax()], float(np.logaddexp.reduce(scores)))
 
     def _mode(self, fit: "_Fitted", searched: float) -> Mode:
         """`searched` is the range of places, over which the prior is flat."""
-        readings = [Reading(trial, fit.shift) for trial in fit.trials]
-        traced = [
-            one for reading in readings for one in reading.traced() if one.log_evidence > COUNTS
-        ]
-        chances = max(searched / 2 / max((one.reach for one in traced), default=np.inf), 1)
-        if sum(one.log_evidence for one in traced) < TRACED + np.log(chances):
+        models = [LineModel(trial, fit.shift) for trial in fit.trials]
+        traced = [gas for model in models for gas in model.traced() if gas.log_evidence > COUNTS]
+        chances = max(searched / 2 / max((gas.reach for gas in traced), default=np.inf), 1)
+        if sum(gas.log_evidence for gas in traced) < TRACED + np.log(chances):
             traced = []
         traced.sort(key=lambda one: -one.log_evidence)
-        start, misfit = np.log1p(fit.trials[0].z), sum(reading.misfit for reading in readings)
+        start, misfit = np.log1p(fit.trials[0].z), sum(model.misfit for model in models)
         # A bright Lyα can hold the fit away from where the other lines lie.
         if traced and abs(traced[0].place - start - fit.shift) > self._step:
-            readings = [Reading(trial, traced[0].place - start) for trial in fit.trials]
+            models = [LineModel(trial, traced[0].place - start) for trial in fit.trials]
         stretch = np.exp(start + fit.shift)
-        each = zip(readings, self._spectra, strict=True)
-        lines = [line for reading, spectrum in each for line in reading.lines(spectrum)]
+        each = zip(models, self._spectra, strict=True)
+        lines = [line for model, spectrum in each for line in model.lines(spectrum)]
         mode = Mode(
             z=float(stretch - 1),
             error=float(stretch * np.ptp(SHIFTS) * self._step),
@@ -217,7 +216,7 @@ class Search:
             lines=sorted(lines, key=lambda line: -line.snr),
             traced=traced,
             agreed=[],
-            unexplained=max(reading.unexplained() for reading in readings),
+            unexplained=max(model.unexplained() for model in models),
             misfit=misfit,
         )
         return mode.without(()) or mode

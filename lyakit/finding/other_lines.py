@@ -33,15 +33,15 @@ def other_lines_of(
     if "broad_line" in flags_of(line.remarks[0]):  # Its wings would pass for other lines.
         return None
     spectra = []
-    for member, own in zip(members, masks_for(members, mask), strict=True):
+    for member, ranges in zip(members, masks_for(members, mask), strict=True):
         with suppress(NoLineError):  # It has next to no pixels.
-            spectra.append(WholeSpectrum(member, float(line.z[0]), own, airglow).everything)
+            spectra.append(WholeSpectrum(member, float(line.z[0]), ranges, airglow).everything)
     # A line that is not resolved may be a bump, and then says little of the redshift.
     is_sure = bool(line.is_resolved[0])
     if is_sure:  # Its shape must not pull on the other lines.
         peak = line.at(line.peak)[0]
-        spectra = [one.without(abs(velocity(one.wavelength, peak)) < SEARCH) for one in spectra]
-        spectra = [one for one in spectra if one.good.sum() >= MIN_PIXELS]
+        spectra = [x.without(abs(velocity(x.wavelength, peak)) < SEARCH) for x in spectra]
+        spectra = [whole for whole in spectra if whole.good.sum() >= MIN_PIXELS]
     if not spectra:
         return None
     with suppress(NoLineError):
@@ -49,7 +49,7 @@ def other_lines_of(
         offset = velocity(1 + line.z[0], 1 + found.modes[0].z)
         is_usual = is_sure and bool(USUAL_OFFSETS[0] < offset < USUAL_OFFSETS[1])
         is_usual &= found.modes[0].unexplained[0] < GLARING
-        evidence = sum(one.log_evidence for one in found.modes[0].traced)
+        evidence = sum(tracer.log_evidence for tracer in found.modes[0].traced)
         if is_usual or evidence > OVERRULES:
             return with_sharpness(trusted(found, is_usual), spectra)
     return None

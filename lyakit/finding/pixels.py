@@ -24,7 +24,7 @@ NARROW = 150.0
 FINEST = 40.0
 """km/s. Finer pixels are binned, which loses nothing of such a line and bounds the work."""
 FEWEST = 5
-"""Pixels, once they are binned."""
+"""A spectrum needs at least so many pixels once it is binned."""
 TINY = 0.1
 """No pixel's error is less than this share of the median."""
 REACH = 3.5
@@ -86,8 +86,8 @@ class Pixels:
 
     def sigma(self, centre: Array, fwhm: Array | float) -> Array:
         """The observed σ in Å of those lines."""
-        own = centre * fwhm / SPEED_OF_LIGHT / FWHM_PER_SIGMA
-        return np.asarray(np.hypot(self.at(centre, self.blur), own))
+        intrinsic = centre * fwhm / SPEED_OF_LIGHT / FWHM_PER_SIGMA
+        return np.asarray(np.hypot(self.at(centre, self.blur), intrinsic))
 
     def filtered(self, values: Array, index: Array, shape: Array) -> tuple[Array, Array]:
         """For `profiles` in these `values`: each flux over its variance, and one over that."""
@@ -152,6 +152,6 @@ def _binned(window: LineWindows, bins: float) -> tuple[Array, ...]:
 
 def _on_milky_way(wavelength: Array) -> Array:
     lines = line_list()
-    own = lines.laboratory[(lines.ratio < 0) & (lines.laboratory < SPACE)]
-    speed = SPEED_OF_LIGHT * abs(wavelength[:, None] / own - 1).min(axis=1)
+    local = lines.laboratory[(lines.ratio < 0) & (lines.laboratory < SPACE)]
+    speed = SPEED_OF_LIGHT * abs(wavelength[:, None] / local - 1).min(axis=1)
     return np.asarray((speed < OWN_LINES) | (abs(wavelength - LYA) < OWN_TROUGH))

@@ -16,13 +16,13 @@ DETECTION, SECURE = 4.0, 4.7
 """The signal-to-noise that a line needs, and below which it is doubted. White noise passes the
 first in about 1% of searches of ±3000 km/s."""
 HINT, AT_GUESS = 3.3, 400.0
-"""It passes this about as seldom within so many km/s of the guess, so there a line needs less."""
+"""A line within AT_GUESS km/s of the guess needs only the HINT, which noise passes as seldom."""
 BLUEST = -0.004
 """The lowest redshift of a peak."""
 DARK = 0.25
-"""Of the continuum."""
+"""Pixels of a trough are dark if they have less than this share of the continuum."""
 HALF_WIDTHS = 30.0 * 1.5 ** np.arange(11)
-"""Of the boxes tried, km/s."""
+"""The half-widths of the boxes that are tried, in km/s."""
 SAME_LINE = 900.0
 """km/s within which two peaks belong to one line."""
 COARSE, SHOULDER, BEYOND = 700.0, 1.25, np.arange(3, 8)
@@ -55,8 +55,13 @@ class Lines(NamedTuple):
         return self.wavelength / LYA - 1
 
     @property
-    def doubles(self) -> Array:
+    def exceeds_twice_continuum(self) -> Array:
         return self.contrast > 2
+
+    @property
+    def is_emission(self) -> Array:
+        """Whether it is surely neither a ripple nor the continuum between two troughs."""
+        return np.asarray(self.exceeds_twice_continuum & ~self.in_trough)
 
     def select(self, index: Array | int | tuple[Array | int, ...]) -> "Lines":
         return Lines(*(x[index] for x in self))
@@ -97,12 +102,12 @@ class LineSearch:
             only_dark = np.where(is_dark[rows], error[rows], np.inf)
             # They are few, and a weak line among them would pass for correlation.
             most = np.minimum(noise.correlation[rows], 0.5)
-            own, own_factor = measure_noise(flux[rows], self._baseline[rows], only_dark, step, most)
-            rows, own_factor = rows[own.pixels > 0], own_factor[own.pixels > 0]
-            for field, value in zip(self._noises[1], own.select(own.pixels > 0), strict=True):
+            dark, factors = measure_noise(flux[rows], self._baseline[rows], only_dark, step, most)
+            rows, dark_factor = rows[dark.pixels > 0], factors[dark.pixels > 0]
+            for field, value in zip(self._noises[1], dark.select(dark.pixels > 0), strict=True):
                 field[rows] = value
             factor = factor.copy()
-            factor[rows] = np.where(self._in_trough[rows], own_factor, factor[rows])
+            factor[rows] = np.where(self._in_trough[rows], dark_factor, factor[rows])
         self.error = steadied * factor * unit
         self._gains = np.array([n.variance_gain(2 * self._reaches + 1) for n in self._noises])
 
@@ -114,7 +119,7 @@ class LineSearch:
 
     @cached_property
     def lines(self) -> Lines:
-        """(n, k)."""
+        """The k strongest lines of each spectrum, (n, k)."""
         lines = self._distinct_lines(*self._significance())
         if self.step > COARSE:
             lines.snr[_are_shoulders(lines, *self._flux_and_good)] = 0
@@ -122,11 +127,11 @@ class LineSearch:
 
     @property
     def continuum_noise(self) -> Noise:
-        """As measured outside any dark trough."""
+        """The noise as measured outside any dark trough."""
         return self._noises[0]
 
     def noise_at(self, rows: Array, lines: Lines) -> Noise:
-        """As measured where each of these lines lies."""
+        """The noise as measured where each of these lines lies."""
         return Noise(*np.array(self._noises)[lines.in_trough.astype(int), :, rows].T)
 
     def means(self, rows: Array, start: Array, stop: Array) -> tuple[Array, Array]:
@@ -230,7 +235,7 @@ class LineSearch:
             extent = np.maximum(2.5 * reach, max(SAME_LINE / self.step, 2)).astype(np.int32)
             snr *= abs(pixels - centre[:, None].astype(np.int32)) - reaches > extent[:, None]
         # What barely rises from a trough's floor is its wall, or the continuum between two.
-        found.snr[found.in_trough & ~found.doubles] = 0
+        found.snr[found.in_trough & ~found.exceeds_twice_continuum] = 0
         # No galaxy approaches so fast, and the bluest features of a spectrum are the Milky Way's.
         found.snr[found.z < np.where(found.in_trough, 0, BLUEST)] = 0
         return Lines(*(field[:, : number + 1] for field in found))

@@ -16,7 +16,7 @@ from lyakit.model.priors import Gaussian, Prior
 
 TRIED = np.linspace(0.7, 2.5, 13)
 SHIFTS = np.linspace(-0.2, 0.2, 5)
-"""Of the lines, in units of their FWHM."""
+"""The trial offsets of the lines, in units of their FWHM."""
 LEAST_SNR, LEAST_BLUR = 8.0, 600.0
 """A line needs this signal-to-noise. Where the instrument's FWHM is under so many km/s, the gas's
 own motion sets much of its width."""
@@ -28,7 +28,7 @@ USUAL = SHARPNESS.default_prior
 
 def with_sharpness(mode: Mode | None, spectra: Sequence[LineWindows]) -> Mode | None:
     """The `mode` with the sharpness that its strongest narrow line shows, if it has one."""
-    presets = {one.number: one for one in spectra if one.has_filled_slit}
+    presets = {whole.number: whole for whole in spectra if whole.has_filled_slit}
     lines = line_list()
     narrow = set(lines.names[lines.fwhm <= BROAD]) - set(lines.names[lines.fwhm > BROAD])
     for line in mode.tracing if mode and presets else ():
@@ -49,7 +49,7 @@ def with_sharpness(mode: Mode | None, spectra: Sequence[LineWindows]) -> Mode | 
 
 
 def sharpness_prior(mode: Mode | None) -> Prior:
-    """That of distant galaxies, times what this one's lines say."""
+    """The prior on the sharpness of distant galaxies, times what this one's lines say of it."""
     if not (mode and mode.sharpness):
         return USUAL
     assert isinstance(USUAL, Gaussian)

@@ -67,7 +67,7 @@ class Traced(NamedTuple):
     reach: float
 
 
-class Reading:
+class LineModel:
     """One spectrum's best model at a `trial`, with its lines moved by `shift` in ln λ.
 
     Attributes:
@@ -88,26 +88,26 @@ class Reading:
         # A line that only its group's ratios call for is not seen.
         is_same = lines.laboratory == lines.laboratory[:, None]
         is_same &= lines.ratio * lines.ratio[:, None] > 0
-        seen = 1 + left / (precision * (is_same @ self._flux) + 1e-300)
-        self.snr = abs(self._flux) * seen.clip(0, 1) * np.sqrt(precision)
+        present = 1 + left / (precision * (is_same @ self._flux) + 1e-300)
+        self.snr = abs(self._flux) * present.clip(0, 1) * np.sqrt(precision)
 
     def lines(self, spectrum: LineWindows) -> list[FoundLine]:
         """Those that are detected in the `spectrum` that was tried."""
-        lines, found, seen = line_list(), [], np.flatnonzero(self.snr > 0)
+        lines, found, shown = line_list(), [], np.flatnonzero(self.snr > 0)
         unit = self._trial.pixels.unit
-        kinds = zip(lines.names[seen].tolist(), lines.tracer[seen].tolist(), strict=True)
-        for own in (seen[rows] for rows in groups_of(kinds)):
+        kinds = zip(lines.names[shown].tolist(), lines.tracer[shown].tolist(), strict=True)
+        for members in (shown[rows] for rows in groups_of(kinds)):
             # One line can be in several groups, whose fluxes add; a doublet's members add as noise.
-            _, member = np.unique(lines.laboratory[own], return_inverse=True)
-            if (snr := np.hypot.reduce(np.bincount(member, self.snr[own]))) > DETECTED:
-                main = own[self.snr[own].argmax()]
+            _, member = np.unique(lines.laboratory[members], return_inverse=True)
+            if (snr := np.hypot.reduce(np.bincount(member, self.snr[members]))) > DETECTED:
+                main = members[self.snr[members].argmax()]
                 left, covered = self._sums(main)
                 line = FoundLine(
                     name=str(lines.names[main]),
                     tracer=str(lines.tracer[main]),
                     wavelength=float(self.centre[main]),
                     fwhm=float(self._blur[main]),
-                    flux=float(unit * (self._flux[own].sum() + left * (snr > BRIGHT))),
+                    flux=float(unit * (self._flux[members].sum() + left * (snr > BRIGHT))),
                     in_cgs=bool(spectrum.in_cgs[0]),
                     is_whole=covered > WHOLE,
                     snr=float(snr),
@@ -128,16 +128,16 @@ class Reading:
         lines, trial, found = line_list(), self._trial, []
         sigma = trial.pixels.sigma(self.centre, lines.fwhm) / self.centre
         for name, tracer in lines.tracers.items():
-            own = tracer.groups[lines.group] & trial.covered
-            if not own.any():
+            used = tracer.groups[lines.group] & trial.covered
+            if not used.any():
                 continue
-            weights = ((self.snr + 0.1) / sigma)[own] ** 2
-            width = float(np.average(sigma[own], weights=weights))
+            weights = ((self.snr + 0.1) / sigma)[used] ** 2
+            width = float(np.average(sigma[used], weights=weights))
             count = round((3 + SLACK / SPEED_OF_LIGHT / width) / 0.8)
             shifts = self._shift + 0.8 * width * np.arange(-count, count + 1)
             gain = trial.fit(shifts, tracer.groups, self._models[~tracer.groups].sum(axis=0)).gain
             middle, noise, log_evidence = _moments(shifts, gain)
-            blur = np.average((self._blur / self.centre)[own], weights=weights)
+            blur = np.average((self._blur / self.centre)[used], weights=weights)
             place, reach = np.log1p(trial.z) + middle, np.ptp(shifts) / 2
             found.append(Traced(name, place, noise, CALIBRATION * blur, log_evidence, reach))
         return found
@@ -172,9 +172,9 @@ def combined(traced: list[Traced], unexplained: float) -> tuple[float, float, li
     Each may be spurious, the more so if a feature of that signal-to-noise is left `unexplained`.
     """
     tracers = line_list().tracers
-    place, noise, calibration, log_evidence, reach = np.array([one[1:] for one in traced]).T
-    own = np.hypot(noise, [tracers[one.tracer].scatter / SPEED_OF_LIGHT for one in traced])
-    sigma = np.hypot(own, calibration)
+    place, noise, calibration, log_evidence, reach = np.array([gas[1:] for gas in traced]).T
+    scatter = np.hypot(noise, [tracers[gas.tracer].scatter / SPEED_OF_LIGHT for gas in traced])
+    sigma = np.hypot(scatter, calibration)
     is_real = scipy.special.expit(log_evidence / max(unexplained / BY_CHANCE, 1) ** 2 - 2)
     is_real = np.minimum(is_real, 1 - SPURIOUS)
     # Each choice of the tracers that are real gives a Gaussian.
@@ -186,8 +186,8 @@ def combined(traced: list[Traced], unexplained: float) -> tuple[float, float, li
     discord = (weights * (place - middle[:, None]) ** 2).sum(axis=1)
     chance = scipy.special.softmax(choices @ log_odds - (discord + np.log(total)) / 2)
     # Tracers share their spectrum's calibration, so it does not average away.
-    variance = (weights**2 @ own**2 + (weights @ calibration) ** 2) / total**2
+    variance = (weights**2 @ scatter**2 + (weights @ calibration) ** 2) / total**2
     mean = chance @ middle
     error = np.sqrt(chance @ (variance + (middle - mean) ** 2))
     agree = chance @ choices >= min(0.5, (chance @ choices).max())
-    return float(mean), float(error), [one for one, ok in zip(traced, agree, strict=True) if ok]
+    return float(mean), float(error), [gas for gas, ok in zip(traced, agree, strict=True) if ok]

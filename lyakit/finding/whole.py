@@ -118,9 +118,9 @@ class WholeSpectrum:
         low, high = np.multiply(window.span_for(is_resolved), 1 + z)
         return whole.without((whole.wavelength < low * np.exp(-reach)) | (whole.wavelength > high))
 
-    def cut(self, z: float, window: Window, has_line: bool, own: float) -> LineWindows:
-        """The `window` at `z`, without other lines. Within `own` km/s of Lyα, a narrow feature may
-        be the galaxy's line or its trough."""
+    def cut(self, z: float, window: Window, has_line: bool, lya_reach: float) -> LineWindows:
+        """The `window` at `z`, without other lines. Within `lya_reach` km/s of Lyα, a narrow
+        feature may be the galaxy's line or its trough."""
         first, last = np.flatnonzero(self.check_resolution(z, self._within(z, window)))[[0, -1]]
         cut = self._window(first, last + 1, z, has_line)
         wavelength, is_resolved = cut.wavelength[0], self.is_resolved(z)
@@ -130,7 +130,7 @@ class WholeSpectrum:
             speed, step = velocity(wavelength, LYA * (1 + z)), float(cut.step[0])
             error = np.where(lines, np.inf, cut.error[0])
             strays = _strays(cut.flux[0], error, step, self.element(z))
-            strays &= (speed > own) | (speed < -own) & (z < FOREST_FROM)
+            strays &= (speed > lya_reach) | (speed < -lya_reach) & (z < FOREST_FROM)
         if (cut.good[0] & ~lines & ~strays).sum() < MIN_PIXELS:
             raise NoLineError(f"Too few good pixels lie around {LYA * (1 + z):.1f} Å.")
         low, high = wavelength[[0, -1]] / (1 + z)

@@ -29,7 +29,7 @@ FLANKS = 0.6
 BY_PIXEL = "wavelength", "flux", "error", "stated_error", "inside"
 """The fields of `LineWindows` that have an entry for every pixel."""
 AS_ATTRIBUTES = "z", "z_range", "noiseless", *Contents._fields
-"""Those that its Dataset holds as attributes of the same name."""
+"""The fields that its Dataset holds as attributes of the same name."""
 
 
 class Surroundings(NamedTuple):
@@ -131,12 +131,12 @@ class LineWindows:
 
     @cached_property
     def fwhm(self) -> Array:
-        """(n,): that of the line-spread function at the peak, in Å."""
+        """(n,): the FWHM of the line-spread function at the peak, in Å."""
         return pick(self.line_spread, self.peak)
 
     @property
     def fwhm_by_pixel(self) -> Array:
-        """(n, m): that at each pixel."""
+        """(n, m): the FWHM at each pixel."""
         return np.broadcast_to(self.line_spread, self.flux.shape)
 
     @property
@@ -165,7 +165,7 @@ class LineWindows:
 
     @cached_property
     def edges(self) -> Array:
-        """(n, m + 1): those of the pixels, in Å."""
+        """(n, m + 1): the edges of the pixels, in Å."""
         return bin_edges(self.wavelength)
 
     @property
@@ -180,7 +180,7 @@ class LineWindows:
 
     @property
     def stated_unit(self) -> str | None:
-        """That of the flux density."""
+        """The unit of the flux density, if the spectrum states one."""
         flux = self.origin.variables.get("flux")
         return None if flux is None else flux.attrs.get("units")
 

@@ -38,7 +38,7 @@ class Assessment:
         predicted: (n, k, m) those models before they are scaled to the data.
         best: (n, m) in the data's unit.
         residuals: (n, m) from it, in units of the measured noise.
-        chi2_red, ks: (n,) as a `FitResult` has them.
+        chi2_red, ks: (n,) as a `Result` has them.
         shape_error: (n,) the rms of the smooth part of the residuals, over that of the line.
         peak: (n,) the observed Å at which the best model peaks.
     """

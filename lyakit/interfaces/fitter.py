@@ -64,8 +64,8 @@ class Fitter(ABC):
         depend on the others.
         """
         fits = []
-        for row, (model, own, seed) in enumerate(zip(models, priors, seeds, strict=True)):
-            fits.append(self.fit_posterior(lyakit.Posterior(lines[row], model, own), seed))
+        for row, (model, row_priors, seed) in enumerate(zip(models, priors, seeds, strict=True)):
+            fits.append(self.fit_posterior(lyakit.Posterior(lines[row], model, row_priors), seed))
         return Samples.from_datasets(fits, self.name)
 
     def fit_posterior(self, posterior: "Posterior", seed: int) -> xr.Dataset:

@@ -117,10 +117,10 @@ class Geometry(ABC):
 
     def checked_escape(self, values: Values) -> Array:
         """Escape fractions, by whichever of the two methods the geometry defines."""
-        own = {p.name: values[p.name] for p in self.parameters}
+        gas = {p.name: values[p.name] for p in self.parameters}
         if type(self).escape_fraction is Geometry.escape_fraction:
-            return in_batches(self.evaluate_escape, own)
-        return np.asarray(self.escape_fraction(**own))
+            return in_batches(self.evaluate_escape, gas)
+        return np.asarray(self.escape_fraction(**gas))
 
     def checked_evaluate(self, values: Values) -> Array:
         """`evaluate`, with a fault in the plugin reported by name."""

@@ -36,12 +36,12 @@ class Samples:
     @classmethod
     def from_datasets(cls, datasets: Sequence[xr.Dataset], method: str) -> "Samples":
         """From what `Fitter.fit` gave for each line."""
-        if not all(isinstance(one, xr.Dataset) for one in datasets):
+        if not all(isinstance(dataset, xr.Dataset) for dataset in datasets):
             raise LyakitError(f"The fitter {method!r} must return an xarray Dataset.")
-        count = max(one.sizes.get("sample", 0) for one in datasets)
+        count = max(dataset.sizes.get("sample", 0) for dataset in datasets)
         names = [n for n, v in datasets[0].variables.items() if v.dims == ("sample",) and v.size]
-        values = {str(n): np.array([np.resize(one[n], count) for one in datasets]) for n in names}
-        attrs = [dict(one.attrs) for one in datasets]
+        values = {str(n): np.array([np.resize(fit[n], count) for fit in datasets]) for n in names}
+        attrs = [dict(dataset.attrs) for dataset in datasets]
         raised = f"Raised by {method}."
         warnings = [
             dict.fromkeys(a.pop("flags", []), raised) | a.pop("warnings", {}) for a in attrs

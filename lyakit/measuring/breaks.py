@@ -136,7 +136,7 @@ def over_break(lines: LineWindows, row: int, z: float, z_error: float) -> OverBr
 
 
 def _redshift(lines: LineWindows, row: int, z: float, error: float) -> tuple[float, float]:
-    """That which places the break, and its error."""
+    """The redshift that places the break, and its error."""
     element, mode = lines.fwhm[row] / LYA, lines.other_lines[row]
     if np.isnan(error):
         error = UNKNOWN_Z * element

@@ -23,7 +23,7 @@ LYA_PER_HALPHA, HALPHA_PER_HBETA = 8.7, 2.86
 K_HALPHA, K_HBETA = 2.53, 3.61
 """Magnitudes of extinction for each of E(B-V): Cardelli, Clayton & Mathis (1989), R_V = 3.1."""
 BALMER_SCATTER = 0.1
-"""dex, from apertures, the dust law and the intrinsic ratio."""
+"""The scatter in dex that apertures, the dust law and the intrinsic ratio add."""
 USUAL_EBV = 0.14, 0.1
 """The mean and spread of Flury et al.'s (2022) galaxies, for when the reddening is not known."""
 MOST_EBV = 3.0
@@ -31,7 +31,7 @@ PLAUSIBLE = 1e-4, 3.0
 STRONG, MOST_BELOW_USUAL = 10.0, 30.0
 """With so many Å of equivalent width, a fraction this many times below the relation's is 5σ low."""
 POSSIBLE_RATIO = 2.7, 57.0
-"""Of Hα to Hβ: from hot gas with no dust, to an E(B-V) of 3."""
+"""The range of Hα / Hβ: from hot gas with no dust, to an E(B-V) of 3."""
 
 
 class Relation(NamedTuple):
@@ -162,5 +162,5 @@ def source_of_escape(results: Results) -> dict[str, Array]:
     """The statistic FROM_EW, for results that have an escape fraction."""
     if "f_esc" not in results.quantities:
         return {}
-    follows = [any(one.code == "f_esc.relation" for one in x.remarks) for x in results.outcomes]
+    follows = [any(note.code == "f_esc.relation" for note in x.remarks) for x in results.outcomes]
     return {FROM_EW: np.where(np.isnan(results.quantities["f_esc"].at.p50), np.nan, follows)}

@@ -61,7 +61,7 @@ def _is_alike(lines: LineWindows, main: LineWindows) -> bool:
 
 def _peaks_apart(first: Observation, second: Observation) -> float:
     """The km/s between the peaks, if both are clear and they surely differ; and else 0."""
-    windows = first.profiles.lines, second.profiles.lines
+    windows = first.lines, second.lines
     if any(lines.is_faint[0] for lines in windows):
         return 0.0
     speed = float(abs(velocity(second.red, first.red))[0])
@@ -72,34 +72,34 @@ def _peaks_apart(first: Observation, second: Observation) -> float:
 
 def _disagreement(first: Observation, second: Observation) -> float:
     """The larger of those in the flux and in the continuum, in standard deviations."""
-    one, other = first.profiles.continuum, second.profiles.continuum
+    level, other_level = first.profiles.continuum, second.profiles.continuum
     return max(
         _sigmas(first.flux.flux, first.flux.error, second.flux.flux, second.flux.error),
-        _sigmas(one.level, one.error, other.level, other.error),
+        _sigmas(level.level, level.error, other_level.level, other_level.error),
     )
 
 
 def _averaged(first: Observation, second: Observation) -> Observation:
     flux, error = _mean(first.flux.flux, first.flux.error, second.flux.flux, second.flux.error)
-    one, other = first.profiles.continuum, second.profiles.continuum
-    level, level_error = _mean(one.level, one.error, other.level, other.error)
+    main, other = first.profiles.continuum, second.profiles.continuum
+    level, level_error = _mean(main.level, main.error, other.level, other.error)
     peaks = first.red, first.red_error, second.red, second.red_error
-    shows_peak = not second.profiles.lines.is_faint[0] and _sigmas(*peaks) < AGREE
+    shows_peak = not second.lines.is_faint[0] and _sigmas(*peaks) < AGREE
     red, red_error = _mean(*peaks) if shows_peak else (first.red, first.red_error)
     return first._replace(
         flux=first.flux._replace(flux=flux, error=error),
-        profiles=replace(first.profiles, continuum=one._replace(level=level, error=level_error)),
+        profiles=replace(first.profiles, continuum=main._replace(level=level, error=level_error)),
         red=red,
         red_error=red_error,
-        exposures=(*first.exposures, second.profiles.lines),
+        exposures=(*first.exposures, second.lines),
     )
 
 
-def _sigmas(one: Array, one_error: Array, other: Array, other_error: Array) -> float:
-    return float((abs(one - other) / np.hypot(one_error, other_error))[0])
+def _sigmas(value: Array, error: Array, other: Array, other_error: Array) -> float:
+    return float((abs(value - other) / np.hypot(error, other_error))[0])
 
 
-def _mean(one: Array, one_error: Array, other: Array, other_error: Array) -> tuple[Array, Array]:
+def _mean(value: Array, error: Array, other: Array, other_error: Array) -> tuple[Array, Array]:
     """The mean of two measurements, weighted by their inverse variances, and its error."""
-    share = 1 / (1 + (one_error / other_error) ** 2)
-    return share * one + (1 - share) * other, one_error * np.sqrt(share)
+    share = 1 / (1 + (error / other_error) ** 2)
+    return share * value + (1 - share) * other, error * np.sqrt(share)

@@ -24,7 +24,7 @@ from lyakit.spectra.pixels import velocity
 
 SHARPNESS_STREAM = 13
 LEAST_SEEN = 0.25
-"""Of a range that is set or forced, and of the line that it would hold."""
+"""Good pixels must cover this share of a set or forced range, and of the line in it."""
 CLEAR = 6.0
 """The signal-to-noise that tells a line in a trough from a bump in its floor."""
 ON_WALL = 0.5
@@ -57,6 +57,10 @@ class Observation(NamedTuple):
     breaks: Mapping[int, OverBreak] = {}
 
     @property
+    def lines(self) -> LineWindows:
+        return self.profiles.lines
+
+    @property
     def on_break(self) -> Array:
         """(n,): which rows are among the `breaks`."""
         return np.isin(np.arange(len(self.z)), list(self.breaks))
@@ -64,11 +68,11 @@ class Observation(NamedTuple):
     @property
     def fwhm(self) -> Array:
         """(n,): the Å by which each source is blurred, at its likeliest sharpness."""
-        return np.asarray(self.profiles.lines.fwhm / median(self.sharpness(25)))
+        return np.asarray(self.lines.fwhm / median(self.sharpness(25)))
 
     def sharpness(self, count: int) -> Array:
         """(n, count) samples of the preset's FWHM over each source's own; 1 if that is exact."""
-        lines = self.profiles.lines
+        lines = self.lines
         if not lines.has_filled_slit:
             return np.ones((len(lines), count))
         priors = list(map(sharpness_prior, lines.other_lines))
@@ -86,7 +90,7 @@ def observe(
     systemic: Array | float = np.inf,
     z_error: Array | float = np.nan,
 ) -> Observation:
-    """Lines that were all found, or all forced. Forced ones, and set ranges, need `z`, (n,).
+    """Measure lines that were all found, or all forced. Forced ones and set ranges need `z`.
 
     One galaxy's flux may be taken over the same range as in another spectrum, which it is `like`.
     `systemic` is the highest observed Å that line centre can have, if that is known. `z_error`
@@ -110,26 +114,28 @@ def observe(
         shape = np.where(is_faint[:, None], assumed[1], shape)
     span = span if ends is None else ends
     if like:
-        span, is_faint = np.array([like.flux.low, like.flux.high]), like.profiles.lines.is_faint
-        shape = np.interp(lines.wavelength, like.profiles.lines.wavelength[0], like.shape[0])
+        span, is_faint = np.array([like.flux.low, like.flux.high]), like.lines.is_faint
+        shape = np.interp(lines.wavelength, like.lines.wavelength[0], like.shape[0])
     if is_forced or like or ends is not None:
         _check_covered(lines, span, shape, stretch, options)
     flux = line_flux(profiles, span[0], span[1], shape, ~is_faint & (ends is None))
-    seen = Observation(profiles, peaks, flux, red, red_error, stretch - 1, shape)
-    return seen if options.line_range or options.continuum_range else _over_breaks(seen, z_error)
+    observation = Observation(profiles, peaks, flux, red, red_error, stretch - 1, shape)
+    has_ranges = options.line_range or options.continuum_range
+    return observation if has_ranges else _over_breaks(observation, z_error)
 
 
-def _over_breaks(seen: Observation, z_error: Array | float) -> Observation:
-    """`seen`, with the flux and the continuum of each coarse spectrum from a model of its break."""
-    profiles, lines = seen.profiles, seen.profiles.lines
+def _over_breaks(observation: Observation, z_error: Array | float) -> Observation:
+    """Take the flux and the continuum of each coarse spectrum from a model of its break."""
+    profiles, lines = observation.profiles, observation.lines
     rows, errors = np.flatnonzero(has_break(lines)).tolist(), np.broadcast_to(z_error, len(lines))
-    breaks = {row: x for row in rows if (x := over_break(lines, row, seen.z[row], errors[row]))}
+    fits = {row: over_break(lines, row, observation.z[row], errors[row]) for row in rows}
+    breaks = {row: fit for row, fit in fits.items() if fit}
     if not breaks:
-        return seen
+        return observation
 
     def replaced(before: Array, name: str) -> Array:
         after = before.copy()
-        after[list(breaks)] = [getattr(one, name) for one in breaks.values()]
+        after[list(breaks)] = [getattr(model, name) for model in breaks.values()]
         return after
 
     level, is_modelled = profiles.continuum, np.isin(np.arange(len(lines)), list(breaks))
@@ -139,26 +145,27 @@ def _over_breaks(seen: Observation, z_error: Array | float) -> Observation:
         used=replaced(level.used, "used"),
         in_tail=level.in_tail & ~is_modelled,
     )
-    measured = {n: replaced(getattr(seen.flux, n), n) for n in ("flux", "error", "per_continuum")}
-    flux = seen.flux._replace(**measured)
-    return seen._replace(profiles=replace(profiles, continuum=level), flux=flux, breaks=breaks)
+    names, flux = ("flux", "error", "per_continuum"), observation.flux
+    flux = flux._replace(**{name: replaced(getattr(flux, name), name) for name in names})
+    profiles = replace(profiles, continuum=level)
+    return observation._replace(profiles=profiles, flux=flux, breaks=breaks)
 
 
-def with_absorption(seen: Observation, options: Measurer) -> Observation:
-    """`seen` with the troughs that outweigh their lines, and with the continuum beyond them."""
-    profiles, flux = seen.profiles, seen.flux
+def with_absorption(observation: Observation, options: Measurer) -> Observation:
+    """Add the troughs that outweigh their lines, and take the continuum from beyond them."""
+    profiles, flux = observation.profiles, observation.flux
     lines, near = profiles.lines, profiles.continuum
     # A trough cannot be told from the IGM's own damping wing, nor from a blurred break.
     is_possible = (lines.z_of_source < OPAQUE_Z) & ~lines.is_coarse
     if options.line_range or not is_possible.any():
-        return seen
-    systemic = LYA * (1 + seen.z)
-    is_apart = lines.is_forced | (abs(velocity(seen.red, systemic)) > FAR_FROM_SYSTEMIC)
-    centre = np.where(is_apart, systemic, seen.red * (1 - PEAK_OFFSET / SPEED_OF_LIGHT))
+        return observation
+    systemic = LYA * (1 + observation.z)
+    is_apart = lines.is_forced | (abs(velocity(observation.red, systemic)) > FAR_FROM_SYSTEMIC)
+    centre = np.where(is_apart, systemic, observation.red * (1 - PEAK_OFFSET / SPEED_OF_LIGHT))
     trough = absorption_of(lines, centre, flux.low, flux.high)
     # A clear line that rises above the continuum keeps its own equivalent width.
     lowest = profiles.base + profiles.smooth - SIGNIFICANT * profiles.smooth_error
-    peak = profiles.unit * pick(lowest, seen.peaks.red)
+    peak = profiles.unit * pick(lowest, observation.peaks.red)
     is_emitter = (lines.snr > CLEAR) & (peak > trough.level)
     is_absorber = is_possible & ~is_emitter & (trough.ew < 0)
     is_beyond = is_absorber | is_possible & (near.level < ON_WALL * trough.level)
@@ -174,7 +181,7 @@ def with_absorption(seen: Observation, options: Measurer) -> Observation:
         used=used,
         is_fitted=is_beyond,
     )
-    return seen._replace(
+    return observation._replace(
         profiles=replace(profiles, continuum=continuum),
         flux=flux._replace(per_continuum=flux.per_continuum * ~is_beyond),
         absorption=Absorption(*np.where(is_absorber, trough, np.nan)),

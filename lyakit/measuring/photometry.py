@@ -75,20 +75,24 @@ def photometric_continuum(
     It is 1 in a stack that was normalised by photometry.
     """
     m_uv, m_uv_error, beta, beta_error = np.full((4, len(lines)), np.nan)
-    for row, one in ((row, one) for row, one in enumerate(photometry) if one.m_uv is not None):
+    for row, given in enumerate(photometry):
+        if given.m_uv is None:
+            continue
         if lines.in_cgs[row] and z[row] > NEAREST:
-            m_uv[row], m_uv_error[row] = one.m_uv, one.m_uv_error
-            is_assumed = one.beta is None
-            beta[row], beta_error[row] = USUAL_BETA if is_assumed else (one.beta, one.beta_error)
+            m_uv[row], m_uv_error[row] = given.m_uv, given.m_uv_error
+            is_assumed = given.beta is None
+            beta[row], beta_error[row] = given.beta, given.beta_error
+            if is_assumed:
+                beta[row], beta_error[row] = USUAL_BETA
             slope = {"beta": beta[row].item(), "guessed": USUAL_BETA[1] if is_assumed else None}
-            remarks[row].append(remark("photometry", m_uv=one.m_uv, **slope))
+            remarks[row].append(remark("photometry", m_uv=given.m_uv, **slope))
             continue
         unused = (
             remark("photometry.no_z", z=NEAREST)
             if lines.in_cgs[row]
             else remark("photometry.no_unit")
         )
-        if not one.is_column:
+        if not given.is_column:
             raise LyakitError(unused.text)
         remarks[row].append(unused)
     if (error := lines.origin.attrs.get(PHOTOMETRIC_ERROR)) is not None:

@@ -43,7 +43,7 @@ QUANTITIES = {
 }
 """The unit and meaning of each, in the table's order. Braces stand for the spectrum's units."""
 PRINCIPAL = ("flux", "luminosity", "ew", "v_red", "separation", "fwhm_corrected", "f_esc", "f_lyc")
-"""Those for which a batch's LaTeX table and figure have room."""
+"""The quantities for which a batch's LaTeX table and figure have room."""
 OFFSETS = "v_red", "v_blue", "v_valley", "skew_v0", "skew_peak"
 """How the names of the velocities from systemic begin."""
 

@@ -34,9 +34,9 @@ class Redraws(NamedTuple):
         return np.asarray(pick(array[self.rows], self.pixels) * self.inside)
 
 
-def redraws_of(seen: Observation, seeds: Sequence[int]) -> Iterator[Redraws]:
+def redraws_of(observation: Observation, seeds: Sequence[int]) -> Iterator[Redraws]:
     """The redraws, in groups of like width. A line's depend on its own pixels and seed alone."""
-    profiles, lines, flux = seen.profiles, seen.profiles.lines, seen.flux
+    profiles, lines, flux = observation.profiles, observation.lines, observation.flux
     in_range = (lines.edges[:, 1:] > flux.low[:, None]) & (lines.edges[:, :-1] < flux.high[:, None])
     wanted = (profiles.near | in_range) & lines.inside
     first, counts = wanted.argmax(axis=1), wanted.sum(axis=1)

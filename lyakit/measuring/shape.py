@@ -13,13 +13,13 @@ CENTRE, WHOLE = 100.0, 1000.0
 """km/s either side of systemic, for the central flux fraction (Naidu, Matthee et al. 2022)."""
 
 
-def shape_of(seen: Observation, some: Redraws, systemic: Array) -> dict[str, Array]:
-    """Samples, (k, REDRAWS), for `some` lines; NaN for what cannot be measured.
+def shape_of(observation: Observation, redraws: Redraws, systemic: Array) -> dict[str, Array]:
+    """Samples, (k, REDRAWS), for `redraws` lines; NaN for what cannot be measured.
 
     `systemic`, (n,), is the observed Å of zero velocity.
     """
-    profiles, lines, rows = seen.profiles, seen.profiles.lines, some.rows
-    count, width = some.noise.shape[1:]
+    profiles, lines, rows = observation.profiles, observation.lines, redraws.rows
+    count, width = redraws.noise.shape[1:]
 
     def per_draw(values: Array) -> Array:
         """Repeat each line's value for each of its draws."""
@@ -28,14 +28,14 @@ def shape_of(seen: Observation, some: Redraws, systemic: Array) -> dict[str, Arr
     def position_of(wavelength: Array) -> Array:
         """The fractional pixel of each draw at which its line has this observed Å."""
         offset = (wavelength - lines.at(lines.peak)) / lines.pixel
-        return per_draw((lines.peak + offset)[rows] - some.pixels[:, 0])
+        return per_draw((lines.peak + offset)[rows] - redraws.pixels[:, 0])
 
-    weights, sigma = np.maximum(some.cut(profiles.weights), 1e-6), profiles.sigma[rows]
-    noise = weights[:, None] * some.noise
+    weights, sigma = np.maximum(redraws.cut(profiles.weights), 1e-6), profiles.sigma[rows]
+    noise = weights[:, None] * redraws.noise
     wobble = smoothed(noise, sigma) / smoothed(weights, sigma)[:, None]
-    smooth = some.cut(profiles.smooth)[:, None] + wobble
+    smooth = redraws.cut(profiles.smooth)[:, None] + wobble
     # Swamped pixels take the smooth curve's value.
-    redrawn = (weights * some.cut(profiles.excess))[:, None] + noise
+    redrawn = (weights * redraws.cut(profiles.excess))[:, None] + noise
     filled = redrawn + (1 - weights[:, None]) * smooth
     smooth, filled = smooth.reshape(-1, width), filled.reshape(-1, width)
     total = running_total(filled)
@@ -47,20 +47,21 @@ def shape_of(seen: Observation, some: Redraws, systemic: Array) -> dict[str, Arr
         up_to_ends = pick(total, index) + (ends - index) * pick(filled, index)
         return np.asarray(up_to_ends[:, 1] - up_to_ends[:, 0])
 
-    pixels, is_double = np.arange(width), per_draw(seen.peaks.is_double[rows])
-    red, blue, valley = (per_draw(x[rows] - some.pixels[:, 0]) for x in seen.peaks)
+    pixels, is_double = np.arange(width), per_draw(observation.peaks.is_double[rows])
+    red, blue, valley = (per_draw(x[rows] - redraws.pixels[:, 0]) for x in observation.peaks)
     reach = per_draw(np.maximum(2 * sigma, 1))
     reach = np.where(is_double, np.minimum(reach, red - valley - 1), reach)
     red = np.where(abs(pixels - red[:, None]) <= reach[:, None], smooth, -np.inf).argmax(axis=1)
     valley = valley_between(smooth, blue, red)
     split = vertex(-smooth, valley)
     deviates = np.append(0, even_normals(count - 1))
-    top = position_of(seen.red) + np.outer((seen.red_error / lines.pixel)[rows], deviates).ravel()
+    wander = np.outer((observation.red_error / lines.pixel)[rows], deviates).ravel()
+    top = position_of(observation.red) + wander
 
-    step, base = per_draw(lines.step[rows]), per_draw(some.cut(profiles.base))
+    step, base = per_draw(lines.step[rows]), per_draw(redraws.cut(profiles.base))
     fwhm = step * peak_width(smooth, red, valley * is_double, per_draw(sigma))
 
-    low, high, zero = map(position_of, (seen.flux.low, seen.flux.high, systemic))
+    low, high, zero = map(position_of, (observation.flux.low, observation.flux.high, systemic))
     foot = np.where((smooth <= 0) & (pixels < red[:, None]), pixels, 0).max(axis=1)
     red_start = np.where(is_double, split, np.maximum(foot, low))
     parting = np.where(is_double, split, zero)
@@ -76,7 +77,7 @@ def shape_of(seen: Observation, some: Redraws, systemic: Array) -> dict[str, Arr
         "f_cen": _ratio(centre, whole),
     }
     samples = {name: centred(values.reshape(-1, count)) for name, values in found.items()}
-    sharpness = seen.sharpness(samples["fwhm_red"].shape[1])[rows]
+    sharpness = observation.sharpness(samples["fwhm_red"].shape[1])[rows]
     blur = SPEED_OF_LIGHT / lines.resolving_power[rows, None] / sharpness
     # A peak that noise has made narrower than the instrument is taken to be just as wide.
     widths = (

@@ -20,10 +20,10 @@ def good_pixels(lines: LineWindows) -> xr.Dataset:
 
 
 def marked_pixels(
-    seen: Observation, row: int, medians: Mapping[str, float], z: float
+    observation: Observation, row: int, medians: Mapping[str, float], z: float
 ) -> xr.Dataset:
     """One line and its continuum. The attributes hold its range, and its `medians` of velocity."""
-    profiles, lines, level = seen.profiles, seen.profiles.lines, seen.profiles.continuum
+    profiles, lines, level = observation.profiles, observation.lines, observation.profiles.continuum
     (wavelength, flux, error), inside = (x[row] for x in lines.surroundings), lines.inside[row]
     window, used = lines.wavelength[row, inside], wavelength[level.used[row]]
     # A trough reaches as far to the blue as to the red.
@@ -42,16 +42,16 @@ def marked_pixels(
         "base": np.where(is_under, np.interp(at, window, base), beside),
         "smoothed": np.interp(at, window, base + smooth, np.nan, np.nan),
     }
-    if row in seen.breaks:
-        modelled = seen.breaks[row].model[kept]
+    if row in observation.breaks:
+        modelled = observation.breaks[row].model[kept]
         columns["base"] = np.where(np.isnan(modelled), columns["base"], modelled)
     if "skew_flux" in medians:
-        columns["skewed"] = columns["base"] + best_curve(medians, at, z, seen.fwhm[row])
+        columns["skewed"] = columns["base"] + best_curve(medians, at, z, observation.fwhm[row])
     about = lines.origin["flux"].attrs if "flux" in lines.origin else {}
     spectrum = xr.Dataset(
         {name: ("wavelength", values, about) for name, values in columns.items()},
         {"wavelength": ("wavelength", at, VACUUM_ANGSTROM)},
-        {"line_range": [float(seen.flux.low[row]), float(seen.flux.high[row])]},
+        {"line_range": [float(observation.flux.low[row]), float(observation.flux.high[row])]},
     )
     spectrum.attrs |= {name: value for name, value in medians.items() if name.startswith(OFFSETS)}
     return spectrum.assign(in_continuum=("wavelength", level.used[row, kept]))

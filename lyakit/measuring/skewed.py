@@ -34,7 +34,7 @@ SUFFIXES = ("", "_blue")
 """The endings of the names of the red component's quantities, and of the blue one's."""
 
 
-class Guesses(NamedTuple):
+class Starts(NamedTuple):
     """The points from which a fit starts, (starts, p), and its bounds, each (p,)."""
 
     starts: Array
@@ -43,22 +43,22 @@ class Guesses(NamedTuple):
 
 
 def skewed_fits(
-    seen: Observation, some: Redraws, systemic: Array, is_double: Array
+    observation: Observation, redraws: Redraws, systemic: Array, is_double: Array
 ) -> dict[str, Array]:
     """Samples, (k, REDRAWS), by `skew_NAME` and `skew_NAME_blue`, from refits of the redraws.
 
     Velocities are km/s from the observed Å `systemic`, (n,). `is_double`, (n,), asks for two.
     """
-    profiles, lines = seen.profiles, seen.profiles.lines
-    speed = some.cut(velocity(lines.wavelength, systemic[:, None]))
-    excess = some.cut(profiles.excess)
-    inverse_error = some.cut(profiles.near * lines.good / np.maximum(profiles.error, 1e-6))
-    shape, fwhm = some.noise.shape[:2], seen.fwhm
+    profiles, lines = observation.profiles, observation.lines
+    speed = redraws.cut(velocity(lines.wavelength, systemic[:, None]))
+    excess = redraws.cut(profiles.excess)
+    inverse_error = redraws.cut(profiles.near * lines.good / np.maximum(profiles.error, 1e-6))
+    shape, fwhm = redraws.noise.shape[:2], observation.fwhm
     found = {f"skew_{name}{end}": np.full(shape, np.nan) for end in SUFFIXES for name in NAMES}
-    for at, row in enumerate(some.rows.tolist()):
+    for at, row in enumerate(redraws.rows.tolist()):
         used = inverse_error[at] > 0
         blur = _instrumental_sigma(fwhm[row], systemic[row])
-        guesses = _guesses(seen, row, systemic[row], is_double[row], blur)
+        guesses = _guesses(observation, row, systemic[row], is_double[row], blur)
         if used.sum() <= guesses.starts.shape[1]:
             continue
         fits = _fit_redraws(
@@ -66,7 +66,7 @@ def skewed_fits(
             speed[at, used],
             excess[at, used],
             inverse_error[at, used],
-            some.noise[at][:, used],
+            redraws.noise[at][:, used],
         )
         flux_unit = profiles.unit[row] * systemic[row] / SPEED_OF_LIGHT
         components = np.hsplit(fits, fits.shape[1] // len(PARAMETERS))
@@ -112,16 +112,19 @@ def _quantities(component: Array, flux_unit: float, blur: float) -> dict[str, Ar
     }
 
 
-def _guesses(seen: Observation, row: int, systemic: float, is_double: bool, blur: float) -> Guesses:
+def _guesses(
+    observation: Observation, row: int, systemic: float, is_double: bool, blur: float
+) -> Starts:
     """Components on the smoothed line's peaks, with the width of its red one."""
-    lines, smooth = seen.profiles.lines, seen.profiles.smooth[row : row + 1]
-    step, red = lines.step[row], seen.peaks.red[row : row + 1]
+    lines, smooth = observation.lines, observation.profiles.smooth[row : row + 1]
+    step, red = lines.step[row], observation.peaks.red[row : row + 1]
     fwhm = step * max((half_maximum(smooth, red, 1) - half_maximum(smooth, red, -1))[0], 1)
     speed = velocity(lines.wavelength[row], systemic)
-    first, last = velocity(np.array([seen.flux.low[row], seen.flux.high[row]]), systemic)
+    ends = np.array([observation.flux.low[row], observation.flux.high[row]])
+    first, last = velocity(ends, systemic)
     span = max(last - first, 2 * fwhm)
 
-    def component(peak: float, height: float, sign: int, skews: tuple[float, float]) -> Guesses:
+    def component(peak: float, height: float, sign: int, skews: tuple[float, float]) -> Starts:
         gamma = sign * np.array(FIRST_SKEWS)
         mode, width = _mode_and_fwhm(gamma)
         sigma = min(fwhm, span / 2) / width
@@ -129,18 +132,18 @@ def _guesses(seen: Observation, row: int, systemic: float, is_double: bool, blur
         starts = np.column_stack([area, peak - sigma * mode, sigma, gamma])
         low = np.array([0, peak - span, max(blur, step / 3), min(skews)])
         high = np.array([np.inf, peak + span, span + blur, max(skews)])
-        return Guesses(np.clip(starts, low, high), low, high)
+        return Starts(np.clip(starts, low, high), low, high)
 
     red_height = max(pick(smooth, red)[0], 1e-3)
     main = component(speed[red[0]], red_height, 1, RED if is_double else ONLY)
     if not is_double:
         return main
-    if seen.peaks.is_double[row]:
-        blue = seen.peaks.blue[row]
+    if observation.peaks.is_double[row]:
+        blue = observation.peaks.blue[row]
         second = component(speed[blue], smooth[0, blue], -1, BLUE)
     else:
         second = component(speed[red[0]] - 1.5 * fwhm, red_height / 4, -1, BLUE)
-    return Guesses(*map(np.hstack, zip(main, second, strict=True)))
+    return Starts(*map(np.hstack, zip(main, second, strict=True)))
 
 
 class _Curves(NamedTuple):
@@ -187,7 +190,7 @@ class _Curves(NamedTuple):
 
 
 def _fit_redraws(
-    guesses: Guesses, speed: Array, data: Array, inverse_error: Array, noise: Array
+    guesses: Starts, speed: Array, data: Array, inverse_error: Array, noise: Array
 ) -> Array:
     """The parameters, (draws, p), that fit the best model of the `data` plus each `noise`."""
 

@@ -67,20 +67,20 @@ class MeasuredTable:
         add_remark(remarks, ~self._is_known, "z_sys.unknown")
         z = np.where(self._is_known, median(np.nan_to_num(z_sys)), self._lines.z)
         reddest = np.where(self._is_known, (LYA + REDSHIFTED) * (1 + z_sys.max(axis=1)), np.inf)
-        self._seen = observe_galaxies(galaxies, remarks, z, options, reddest, z_sys.std(axis=1))
+        self._observed = observe_galaxies(galaxies, remarks, z, options, reddest, z_sys.std(axis=1))
         # A bump on a break may pass for a line, until the break is modelled.
-        is_weak = self._seen.flux.flux < DETECTED * self._seen.flux.error
-        self._is_faint = self._lines.is_faint | self._seen.on_break & is_weak
-        self._z = np.where(self._is_known, z, self._seen.red / LYA - 1)
+        is_weak = self._observed.flux.flux < DETECTED * self._observed.flux.error
+        self._is_faint = self._lines.is_faint | self._observed.on_break & is_weak
+        self._z = np.where(self._is_known, z, self._observed.red / LYA - 1)
         self._z_sys = np.where(self._is_known[:, None], z_sys, self._z[:, None])
-        self._rows = observed(self._seen, self._z_sys, continuum, photometry, SAMPLES, remarks)
+        self._rows = observed(self._observed, self._z_sys, continuum, photometry, SAMPLES, remarks)
 
     def measure(self, seeds: Sequence[int], balmer: Sequence[Balmer]) -> dict[str, Quantity]:
         """Every row, even those that no line has, so that each batch has the same columns."""
         units = flux_units(self._lines)
         self._add_lower_limit()
         self._add_limits()
-        self._add("sharpness", self._seen.sharpness(SAMPLES), self._lines.has_filled_slit)
+        self._add("sharpness", self._observed.sharpness(SAMPLES), self._lines.has_filled_slit)
         if not self._lines.is_forced.all():
             self._add_peaks()
             self._add_shape(seeds)
@@ -100,10 +100,10 @@ class MeasuredTable:
         medians = {name: float(quantity.at.p50[row]) for name, quantity in self._rows.items()}
         medians = {name: value for name, value in medians.items() if not np.isnan(value)}
         z = float(self._z[row])
-        spectra = {self._lines.number: marked_pixels(self._seen, row, medians, z)}
+        spectra = {self._lines.number: marked_pixels(self._observed, row, medians, z)}
         spectra |= {lines.number: good_pixels(lines) for lines in self._galaxies[1:]}
         described = sorted(
-            (one.described(row) for one in self._galaxies), key=lambda x: x["number"]
+            (lines.described(row) for lines in self._galaxies), key=lambda x: x["number"]
         )
         return Details(
             spectra, {"spectra": described}, {"fitter": self._options.model_dump()}, {"z": z}
@@ -125,10 +125,10 @@ class MeasuredTable:
         self._add("ew_lower_limit", ew.at.p05[:, None], is_limit, LOWER_LIMIT)
 
     def _add_limits(self) -> None:
-        lines, flux = self._lines, self._seen.flux
+        lines, flux = self._lines, self._observed.flux
         limit = DETECTED * flux.error
         is_weak = flux.flux < limit
-        is_missed, on_break = self._is_faint & is_weak, self._seen.on_break
+        is_missed, on_break = self._is_faint & is_weak, self._observed.on_break
         # There the error is mostly the wing's, and a line that it hides is as likely as none.
         limit += on_break * np.maximum(flux.flux, 0)
         level = np.where(np.isnan(self._median("ew")), np.nan, self._median("continuum"))
@@ -150,8 +150,8 @@ class MeasuredTable:
         add_remark(self._remarks, ~self._is_faint & is_weak, "doubtful_line.weak")
 
     def _add_peaks(self) -> None:
-        peaks, position, error = with_blue_peaks(self._seen.profiles, self._seen.peaks)
-        self._seen = self._seen._replace(peaks=peaks)
+        peaks, position, error = with_blue_peaks(self._observed.profiles, self._observed.peaks)
+        self._observed = self._observed._replace(peaks=peaks)
         is_double, red = peaks.is_double & ~self._is_faint, self._rows["v_red"]
         blue = velocity(gaussian_samples(position, error, SAMPLES, 11), LYA * (1 + self._z_sys))
         self._add("v_blue", blue, is_double)
@@ -160,23 +160,23 @@ class MeasuredTable:
         add_remark(self._remarks, is_far, "far_from_systemic")
 
     def _add_shape(self, seeds: Sequence[int]) -> None:
-        seen, lines, skewed = self._seen, self._lines, self._options.skewed
+        observation, lines, skewed = self._observed, self._lines, self._options.skewed
         systemic, shapes = LYA * (1 + self._z), dict[str, Array]()
-        is_pair = np.where(skewed == "auto", seen.peaks.is_double, skewed == "double")
-        for redraws in redraws_of(seen, seeds):
-            fitted = skewed_fits(seen, redraws, systemic, is_pair) if skewed else {}
-            for name, samples in (shape_of(seen, redraws, systemic) | fitted).items():
+        is_pair = np.where(skewed == "auto", observation.peaks.is_double, skewed == "double")
+        for redraws in redraws_of(observation, seeds):
+            fitted = skewed_fits(observation, redraws, systemic, is_pair) if skewed else {}
+            for name, samples in (shape_of(observation, redraws, systemic) | fitted).items():
                 if name not in shapes:
                     shapes[name] = np.empty((len(lines), REDRAWS))
                 shapes[name][redraws.rows] = samples
         shifts = velocity(1 + self._z[:, None], 1 + self._z_sys)
         is_near = self._is_known & (shifts.std(axis=1) < CENTRE / 2)
         is_near &= abs(self._median("v_red")) < FAR_FROM_SYSTEMIC
-        is_clear = seen.flux.flux > DETECTED * seen.flux.error
+        is_clear = observation.flux.flux > DETECTED * observation.flux.error
         is_resolved = lines.element <= UNRESOLVED
         where = {
             "f_cen": is_clear & is_near & (lines.element <= 2 * CENTRE),
-            "blue_to_red": is_clear & (seen.peaks.is_double | is_near & is_resolved),
+            "blue_to_red": is_clear & (observation.peaks.is_double | is_near & is_resolved),
             "asymmetry": is_clear & is_resolved,
         }
         for name, samples in shapes.items():
@@ -217,15 +217,15 @@ class MeasuredTable:
         self._add("f_esc_limit", median(f_esc)[:, None], is_limit, UPPER_LIMIT)
 
     def _remark_on_ranges(self) -> None:
-        remarks, profiles, flux = self._remarks, self._seen.profiles, self._seen.flux
+        remarks, profiles, flux = self._remarks, self._observed.profiles, self._observed.flux
         low, high = flux.low / (1 + self._z), flux.high / (1 + self._z)
         sides = {
             "red_side": profiles.continuum.is_red,
             "fitted": profiles.continuum.is_fitted,
             "chosen": bool(self._options.continuum_range),
         }
-        add_remark(remarks, self._seen.on_break, "over_break")
-        add_remark(remarks, ~self._seen.on_break, "ranges", low=low, high=high, **sides)
+        add_remark(remarks, self._observed.on_break, "over_break")
+        add_remark(remarks, ~self._observed.on_break, "ranges", low=low, high=high, **sides)
         add_remark(remarks, profiles.floor.in_trough, "trough")
         add_remark(remarks, flux.filled > MOST_FILLED, "flux_filled_in", filled=flux.filled)
         has_unit = self._lines.in_cgs

@@ -52,9 +52,9 @@ def plot_fit(result: Result, path: PathLike | None, title: str) -> Figure:
         _draw_spectrum(top, bottom, spectrum)
         _mark_systemic(top, bottom, z_sys)
         if len(spectra) > 1:
-            own = result.diagnostics["spectra"][at]
-            text = f"Spectrum {own['number']}, R = {own['resolution']:.0f}"
-            top.set_title(f"{text}, reduced χ² {own['chi2_red']:.2f}", size="small")
+            stored = result.diagnostics["spectra"][at]
+            text = f"Spectrum {stored['number']}, R = {stored['resolution']:.0f}"
+            top.set_title(f"{text}, reduced χ² {stored['chi2_red']:.2f}", size="small")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(),
         loc="outside lower center",

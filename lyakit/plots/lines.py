@@ -19,7 +19,7 @@ from lyakit.spectra.spectrum import columns_of
 
 SIZE = 9.4, 4.2
 MOST_PIXELS = 1000
-"""More are binned, since a figure cannot show them."""
+"""A spectrum with more pixels is binned, since a figure cannot show them."""
 LABEL_WIDTH = 0.016
 """The share of the axis that one upright label takes."""
 

@@ -81,15 +81,15 @@ def _trend(figure: Figure, fit: "Population", label: str) -> None:
     panels = figure.subplots(1 + (fit.above is not None), sharex=True, squeeze=False)[:, 0]
     shape, against = Shape(**fit.shape), fit.galaxies["against"]
     x = np.linspace(float(against.min()), float(against.max()), 60)
-    own = shape.at(_parameters(fit), x)
+    along_x = shape.at(_parameters(fit), x)
     _galaxies(panels[0], fit, against.values)
-    _band(panels[0], x, shape.moments(own)["mean"], "mean")
+    _band(panels[0], x, shape.moments(along_x)["mean"], "mean")
     if not _is_log(shape):  # One long error bar must not flatten the rest.
         middle = fit.galaxies["p50"].values
         panels[0].set_ylim(middle.min() - 0.1 * np.ptp(middle), middle.max() + 0.1 * np.ptp(middle))
     panels[0].set(ylabel=label, yscale="log" if _is_log(shape) else "linear")
     if fit.above is not None:
-        _band(panels[1], x, 1 - shape.below(np.array(fit.above), own))
+        _band(panels[1], x, 1 - shape.below(np.array(fit.above), along_x))
         panels[1].set(ylabel=f"Share above {fit.above:g}", ylim=(0, 1))
     panels[-1].set_xlabel(with_unit(fit.against or "", against.attrs["units"]))
 
@@ -117,13 +117,13 @@ def _history(figure: Figure, fit: "Population") -> None:
         (z[part["rows"]], x) for part, x in zip(fit.bins, fit.binned.get("mean", ()), strict=True)
     ]
     fitted = [(redshifts, samples) for redshifts, samples in parts if np.isfinite(samples).all()]
-    for own, samples in fitted or [(z, fit.posterior["mean"])]:
-        (low, middle, high), place = np.percentile(samples, [16, 50, 84]), np.median(own)
+    for bin_z, samples in fitted or [(z, fit.posterior["mean"])]:
+        (low, middle, high), place = np.percentile(samples, [16, 50, 84]), np.median(bin_z)
         violin: Any = axes.violinplot(
             samples.values, [place], widths=0.12 * (np.ptp(z) + 1), showextrema=False
         )
         violin["bodies"][0].set(facecolor=BLUE, alpha=0.25)
-        bars = [[middle - low], [high - middle]], [[place - own.min()], [own.max() - place]]
+        bars = [[middle - low], [high - middle]], [[place - bin_z.min()], [bin_z.max() - place]]
         axes.errorbar(place, middle, *bars, "s", color=BLUE, elinewidth=0.8)
     axes.plot([], [], "s", color=BLUE, label="median and 68% interval")
     axes.plot(z, np.full(z.size, 0.015), "|", color=GREY, label="galaxies")

@@ -20,7 +20,7 @@ from lyakit.spectra.pixels import velocity
 from lyakit.spectra.spectrum import with_edges
 
 PANEL = 1.45, 1.15
-"""Inches, with its labels."""
+"""The width and height of a panel in inches, with its labels."""
 
 
 def profile_of(result: Result) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from lyakit.model.priors import Prior
 from lyakit.populations.shape import Parameters, Shape
 
 EDGES = np.linspace(np.log(0.005), np.log(3000), 68)
-"""Of the cells in ln EW, with the EW in Å."""
+"""The edges of the cells in ln EW, with the EW in Å."""
 MIDDLES = (EDGES[1:] + EDGES[:-1]) / 2
 CELL = EDGES[1] - EDGES[0]
 NON_EMITTERS = -1.5, 1.5
@@ -20,7 +20,7 @@ OUTLIERS = 0.02
 """This share of galaxies may have any equivalent width, so that no one of them decides."""
 EVOLUTION = 0.1
 """dex: the error in taking the galaxies' own lines to be those of the baseline's."""
-DRAWS, DOUBTS = 200, 2
+DRAWS, PERTURBATIONS = 200, 2
 """So many draws of the baseline show its uncertainty, of which so many directions are kept."""
 
 
@@ -37,11 +37,11 @@ class Baseline(NamedTuple):
     source: str
 
     def log_density(self, m_uv: Array) -> Array:
-        """(n, DRAWS, cells): that of ln EW, for n magnitudes or NaN."""
+        """(n, DRAWS, cells): the log density of ln EW, for n magnitudes or NaN."""
         known = np.clip(np.nan_to_num(m_uv, nan=self.shape.x_mean), *self.m_uv)[:, None, None]
-        own = self.shape.at({name: x[:, None] for name, x in self.parameters.items()}, known)
+        at_m_uv = self.shape.at({name: x[:, None] for name, x in self.parameters.items()}, known)
         widths = np.exp(EDGES) * 10 ** (EVOLUTION * even_normals(DRAWS, 0))[:, None] + 0 * known
-        emitters = np.diff(self.shape.below(widths, own))
+        emitters = np.diff(self.shape.below(widths, at_m_uv))
         others = np.diff(ndtr((EDGES - NON_EMITTERS[0]) / NON_EMITTERS[1]))
         shares = emitters + (1 - emitters.sum(axis=2, keepdims=True)) * others
         return np.asarray(np.log(((1 - OUTLIERS) * shares + OUTLIERS / MIDDLES.size) / CELL))
@@ -66,10 +66,10 @@ def usual_baseline() -> Baseline:
 class Emission:
     """The factor by which a baseline weighs each of k samples of n galaxies.
 
-    The baseline's log density is taken to be linear in its DOUBTS, which have unit Gaussian priors.
+    The baseline's log density is linear in its PERTURBATIONS, which have unit Gaussian priors.
 
     Attributes:
-        curves: (n, 1 + DOUBTS, cells) each galaxy's mean log density, and its slopes.
+        curves: (n, 1 + PERTURBATIONS, cells) each galaxy's mean log density, and its slopes.
         log_ew: (n, k) the samples of ln EW, as it would be seen if reionisation were over.
         log_prior: (n, k) the density in ln EW of the prior that they were drawn under.
     """
@@ -86,7 +86,7 @@ class Emission:
         # The directions in which the draws differ most, where most of the galaxies lie.
         weights = np.exp(mean / 2) * np.sqrt(np.bincount(which))[:, None, None]
         apart = ((logs - mean) * weights).transpose(1, 0, 2).reshape(DRAWS, -1)
-        directions = np.linalg.svd(apart, full_matrices=False)[0][:, :DOUBTS]
+        directions = np.linalg.svd(apart, full_matrices=False)[0][:, :PERTURBATIONS]
         slopes = directions.T @ (logs - mean) / np.sqrt(DRAWS)
         return cls(np.concatenate([mean, slopes], axis=1)[which], log_ew, log_prior)
 
@@ -94,7 +94,7 @@ class Emission:
         return Emission(self.curves[rows], self.log_ew[rows], self.log_prior[rows])
 
     def features(self) -> Array:
-        """(n, k, 1 + DOUBTS): the factor's log is the first, plus the doubts times the rest."""
+        """(n, k, terms): the factor's log is the first, plus the perturbations times the rest."""
         found = [
             [np.interp(log_ew, MIDDLES, curve) for curve in curves]
             for curves, log_ew in zip(self.curves, self.log_ew, strict=True)
@@ -103,10 +103,10 @@ class Emission:
         features[..., 0] -= self.log_prior
         return features
 
-    def log_total(self, rows: Array, doubts: Array) -> Array:
-        """(rows, T): the log of the density's integral, at T values of the `doubts`."""
+    def log_total(self, rows: Array, perturbations: Array) -> Array:
+        """(rows, T): the log of the density's integral, at T values of the `perturbations`."""
         curves, which = np.unique(self.curves[rows], axis=0, return_inverse=True)
-        logs = curves[:, 0, :, None] + curves[:, 1:].transpose(0, 2, 1) @ doubts
+        logs = curves[:, 0, :, None] + curves[:, 1:].transpose(0, 2, 1) @ perturbations
         return np.asarray(logsumexp(logs, axis=1)[which.ravel()])
 
 

@@ -18,7 +18,7 @@ EMITTERS_SPAN = 3.5
 
 
 def named_shape(shape: str | None, log: bool | None) -> str | None:
-    """The one that the user has asked for, if any."""
+    """The shape that the user has asked for, if any."""
     if shape is not None and shape not in SHAPES:
         raise unknown_name("shape", shape, SHAPES)
     by_log = None if log is None else LOGNORMAL if log else GAUSSIAN
@@ -30,7 +30,7 @@ def named_shape(shape: str | None, log: bool | None) -> str | None:
 def shapes_for(
     galaxies: Likelihoods, name: str, asked: str | None, is_pure: bool, shared: bool
 ) -> list[Shape]:
-    """Those to choose among, the usual one first.
+    """The shapes to choose among, the usual one first.
 
     Args:
         asked: the only one to offer.
@@ -41,53 +41,54 @@ def shapes_for(
     if asked == EXPONENTIAL and (is_fitted or shared):
         raise LyakitError("Only the population of a measured quantity can be exponential.")
     names = [asked or GAUSSIAN]
-    if not (asked or shared or is_fitted) and (galaxies.marks[:, 1] > 0).any():
-        can_be_log = not _surely_negative(galaxies.marks)
+    if not (asked or shared or is_fitted) and (galaxies.percentiles[:, 1] > 0).any():
+        can_be_log = not _surely_negative(galaxies.percentiles)
         names = (
             [EXPONENTIAL, LOGNORMAL, GAUSSIAN]
             if is_width
             else [GAUSSIAN] + [LOGNORMAL] * can_be_log
         )
     shapes = []
-    for own in names:
-        is_log, non_emitters = own != GAUSSIAN, is_width and own != GAUSSIAN
+    for kind in names:
+        is_log, non_emitters = kind != GAUSSIAN, is_width and kind != GAUSSIAN
         if is_log:
             _check_positive(galaxies, name, non_emitters)
         low, high = _range(galaxies, name, is_log)
         low = high - EMITTERS_SPAN if non_emitters else low
-        shapes.append(Shape(low, high, is_log, own == EXPONENTIAL, non_emitters, shared))
+        shapes.append(Shape(low, high, is_log, kind == EXPONENTIAL, non_emitters, shared))
     return shapes
 
 
 def _range(galaxies: Likelihoods, name: str, is_log: bool) -> tuple[float, float]:
-    """All that the priors allow or, where there are none, well beyond the galaxies."""
-    marks, low, high = galaxies.marks, galaxies.bounds[:, 0].min(), galaxies.bounds[:, 1].max()
+    """The population's range: all that the priors allow, or else well beyond the galaxies."""
+    percentiles = galaxies.percentiles
+    low, high = galaxies.bounds[:, 0].min(), galaxies.bounds[:, 1].max()
     if is_log:
-        marks, high = np.log10(marks[marks > 0]), np.log10(high)
+        percentiles, high = np.log10(percentiles[percentiles > 0]), np.log10(high)
         low = np.log10(low) if low > 0 else -np.inf
-    if not (margin := LOG_MARGIN if is_log else MARGIN * np.ptp(marks)):
-        raise LyakitError(f"Every galaxy has exactly the same {name}, {marks.flat[0]:g}.")
-    low = low if np.isfinite(low) else marks.min() - margin
-    return float(low), float(high if np.isfinite(high) else marks.max() + margin)
+    if not (margin := LOG_MARGIN if is_log else MARGIN * np.ptp(percentiles)):
+        raise LyakitError(f"Every galaxy has exactly the same {name}, {percentiles.flat[0]:g}.")
+    low = low if np.isfinite(low) else percentiles.min() - margin
+    return float(low), float(high if np.isfinite(high) else percentiles.max() + margin)
 
 
 def _check_positive(galaxies: Likelihoods, name: str, non_emitters: bool) -> None:
-    marks, is_fitted = galaxies.marks, isinstance(galaxies, Sampled)
-    if not (marks > 0).any() or (is_fitted and (marks[:, 1] < 0).any()):
+    percentiles, is_fitted = galaxies.percentiles, isinstance(galaxies, Sampled)
+    if not (percentiles > 0).any() or (is_fitted and (percentiles[:, 1] < 0).any()):
         raise LyakitError(f"Some galaxies have a negative {name}, so its log cannot be fitted.")
-    if not (is_fitted or non_emitters) and (count := _surely_negative(marks)):
+    if not (is_fitted or non_emitters) and (count := _surely_negative(percentiles)):
         raise LyakitError(
             f"{count} galaxies have a negative {name}, by more than noise explains, so its log "
             "cannot be fitted. Leave out --log or --shape."
         )
 
 
-def _surely_negative(marks: Array) -> int:
+def _surely_negative(percentiles: Array) -> int:
     """How many measurements are negative, if that is beyond chance even for true values of zero.
 
     Each of those would add the square of a Gaussian to χ² half of the time.
     """
-    _, middle, high = marks.T
+    _, middle, high = percentiles.T
     sigmas = middle / np.maximum(high - middle, 1e-9 * abs(middle) + 1e-300)
     weak = np.count_nonzero(sigmas < DETECTED)
     chi2 = (np.minimum(sigmas, 0) ** 2).sum()

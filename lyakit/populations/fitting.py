@@ -129,7 +129,7 @@ def fit_population(
         column = None if by is None else _column(stored, by)
         shapes = shapes_for(members.likelihoods, parameter, named, bool(log), shared)
         trend = trends.trend_of(stored, against, members.likelihoods, members.rows)
-        shapes = [replace(one, x_mean=trend.mean, x_scale=trend.scale) for one in shapes]
+        shapes = [replace(offered, x_mean=trend.mean, x_scale=trend.scale) for offered in shapes]
         at = trend.mean if at is None else at
         asked = Question(parameter, about.get("units", ""), above, against, trend.unit, at)
 
@@ -154,9 +154,9 @@ def fit_population(
                 f"No bin of {name} holds {FEWEST_GALAXIES} galaxies. Give fewer, or other edges."
             )
         warnings = remarks.merged(
-            whole.warnings, {label: one.warnings for label, one in by_bin.items()}
+            whole.warnings, {label: fit.warnings for label, fit in by_bin.items()}
         )
-        warnings |= remarks.flag_sample(stored, members, asked, trend.seen)
+        warnings |= remarks.flag_sample(stored, members, asked, trend.x)
         notes = remarks.notes_on_fit(whole.diagnostics, shapes, whole.found)
         diagnostics = whole.diagnostics | {ROUTINE_NOTES: notes.copy()}
         notes += remarks.notes_on_bins(parts, members, name, parameter)
@@ -218,14 +218,14 @@ def _fitted(
     posterior = summary_of(found, asked, galaxies)
     warnings = remarks.flags_of(found, posterior, galaxies, diagnostics, asked.name)
     # Bins are there because the value may differ among them.
-    if found.shape.shared and not (has_bins or galaxies.is_silent):
+    if found.shape.shared and not (has_bins or galaxies.is_uninformative):
         varied = infer(galaxies, [replace(found.shape, shared=False)], ROUGH)
         warnings |= remarks.flag_disagreement(varied.log_evidence - found.log_evidence, asked.name)
     return _Part(found, posterior, warnings, diagnostics)
 
 
 def _own_baseline(given: Any) -> Baseline:
-    """With its trend against the UV magnitude, if every galaxy has one."""
+    """The user's baseline, with its trend against the UV magnitude if every galaxy has one."""
     if isinstance(given, str | os.PathLike) and storage.kind_of(as_path(given)) == KIND:
         given = Population.load(given)
     if not isinstance(given, Population):
@@ -290,8 +290,8 @@ def _galaxies(
     trend: trends.Trend,
 ) -> xr.Dataset:
     unit, rows = {"units": asked.unit}, members.rows
-    marks = zip(("p16", "p50", "p84"), trend.galaxies.marks.T, strict=True)
-    table: dict[str, Any] = {name: ("galaxy", values, unit) for name, values in marks}
+    percentiles = zip(("p16", "p50", "p84"), trend.galaxies.percentiles.T, strict=True)
+    table: dict[str, Any] = {name: ("galaxy", values, unit) for name, values in percentiles}
     table["row"] = "galaxy", rows
     table["name"] = "galaxy", stored["name"].values[rows]
     table["constraint"] = "galaxy", members.constraints
@@ -299,7 +299,7 @@ def _galaxies(
         by, by_unit = column
         table["by"] = "galaxy", by[rows], {"units": by_unit}
     if asked.against:
-        table["against"] = "galaxy", trend.seen, {"units": asked.against_unit}
+        table["against"] = "galaxy", trend.x, {"units": asked.against_unit}
     return xr.Dataset(table)
 
 

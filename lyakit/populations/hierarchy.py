@@ -26,17 +26,17 @@ FAVOURED, PER_LIMIT = 1.0, 0.1
 since those are often set above what could have been detected, which would mimic a narrow shape."""
 LEAST_CHANCE = 0.05
 """A shape that is less probable than this is dropped."""
-WAVES = np.pi * np.arange(1, 7)
+FREQUENCIES = np.pi * np.arange(1, 7)
 """Cosines of these frequencies, in the share of the population below a galaxy, test its shape."""
 
 
 class Covariate(NamedTuple):
     """The quantity x of a trend: each galaxy's `value` and its `error`, (n,). Each of the
-    `doubts` is what one error of x's own population would make of them."""
+    `perturbations` is what one error of x's own population would make of them."""
 
     value: Array
     error: Array
-    doubts: tuple["Covariate", ...] = ()
+    perturbations: tuple["Covariate", ...] = ()
 
     @classmethod
     def none(cls, count: int) -> "Covariate":
@@ -45,7 +45,7 @@ class Covariate(NamedTuple):
 
     def select(self, rows: Array) -> "Covariate":
         return Covariate(
-            self.value[rows], self.error[rows], tuple(x.select(rows) for x in self.doubts)
+            self.value[rows], self.error[rows], tuple(x.select(rows) for x in self.perturbations)
         )
 
 
@@ -53,12 +53,12 @@ class Likelihoods(ABC):
     """What n galaxies say. A point holds a shape's parameters, and then any of their own.
 
     Attributes:
-        marks: (n, 3) values around which each one's changes, such as its percentiles.
+        percentiles: (n, 3) values around which each one's changes, such as its percentiles.
         bounds: (n, 2) the range that each one's fit allowed; infinite if there was no fit.
         x: the quantity of any trend.
     """
 
-    marks: Array
+    percentiles: Array
     bounds: Array
     x: Covariate
 
@@ -67,18 +67,18 @@ class Likelihoods(ABC):
 
     @abstractmethod
     def log_likelihood(self, shape: Shape, points: Array) -> Array:
-        """(T,), of them all together, at T points."""
+        """(T,): the log likelihood of all the galaxies together, at T points."""
 
     @abstractmethod
-    def doubts(self, shape: Shape, points: Array) -> Array:
-        """(r, T): independent changes to that, each of one standard deviation."""
+    def perturbations(self, shape: Shape, points: Array) -> Array:
+        """(r, T): independent changes to that log likelihood, each of one standard deviation."""
 
     @abstractmethod
-    def waves(self, shape: Shape, point: Array) -> Array:
-        """(n, WAVES): each galaxy's expected cosines, which are zero if the shape is right."""
+    def cosines(self, shape: Shape, point: Array) -> Array:
+        """(n, 6): each galaxy's expected cosines, which average to zero if the shape is right."""
 
     def start(self) -> Array:
-        """A guess at their own parameters."""
+        """A first guess at the parameters that follow the shape's in a point."""
         return np.empty(0)
 
     @property
@@ -87,8 +87,8 @@ class Likelihoods(ABC):
         return 0
 
     @property
-    def is_silent(self) -> bool:
-        """Whether they say nothing at all."""
+    def is_uninformative(self) -> bool:
+        """Whether the galaxies' posteriors only repeat their priors."""
         return False
 
 
@@ -96,7 +96,7 @@ class Inferred(NamedTuple):
     """The posterior of one population.
 
     Attributes:
-        points: (parameters, SAMPLES), widened by the likelihood's own doubts.
+        points: (parameters, SAMPLES), widened by the likelihood's own perturbations.
         noise: the largest error of a shape's parameter from those, over that from the data.
         effective: the number of independent draws behind the `points`.
         misfit: the χ², with six degrees of freedom at most, of the galaxies about the shape.
@@ -122,9 +122,9 @@ class Inferred(NamedTuple):
 
 
 def infer(galaxies: Likelihoods, shapes: Sequence[Shape], effective: int = EFFECTIVE) -> Inferred:
-    """With the likeliest of the `shapes`."""
+    """The posterior of the likeliest of the `shapes`, with any others that are likely too."""
     likelihoods = [partial(galaxies.log_likelihood, shape) for shape in shapes]
-    starts = [np.append(_start(shape, galaxies.marks), galaxies.start()) for shape in shapes]
+    starts = [np.append(_start(shape, galaxies.percentiles), galaxies.start()) for shape in shapes]
     peaks = list(map(peak_of, likelihoods, starts))
     evidence = np.array([peak.log_evidence for peak in peaks])
     evidence[0] += FAVOURED + PER_LIMIT * galaxies.high_limits
@@ -142,21 +142,21 @@ def infer(galaxies: Likelihoods, shapes: Sequence[Shape], effective: int = EFFEC
 
 def _sampled(galaxies: Likelihoods, shape: Shape, draws: Draws) -> Inferred:
     points = draws.points[:, resample_evenly(draws.log_weights, SAMPLES)]
-    waves = galaxies.waves(shape, np.median(points, axis=1))
-    total = waves.sum(axis=0)
-    misfit = total @ np.linalg.solve(waves.T @ waves + 1e-3 * np.eye(WAVES.size), total)
+    cosines = galaxies.cosines(shape, np.median(points, axis=1))
+    total = cosines.sum(axis=0)
+    misfit = total @ np.linalg.solve(cosines.T @ cosines + 1e-3 * np.eye(FREQUENCIES.size), total)
 
     # To first order, a change to the log likelihood moves a mean by their covariance.
     probes = points[:, :PROBES]
-    doubts = [galaxies.doubts(shape, probes)]
-    for x in galaxies.x.doubts:
+    perturbations = [galaxies.perturbations(shape, probes)]
+    for x in galaxies.x.perturbations:
         moved = replace(galaxies, x=x).log_likelihood(shape, probes)  # type: ignore[type-var]
-        doubts.append(moved - galaxies.log_likelihood(shape, probes))
-    shifts = (probes - probes.mean(axis=1, keepdims=True)) @ np.vstack(doubts).T / PROBES
+        perturbations.append(moved - galaxies.log_likelihood(shape, probes))
+    shifts = (probes - probes.mean(axis=1, keepdims=True)) @ np.vstack(perturbations).T / PROBES
     variances, directions = np.linalg.eigh(shifts @ shifts.T)
     normal = prior_points(len(points))
     spread = np.maximum(points.std(axis=1), 1e-12)
-    noise = np.linalg.norm(shifts[:, : len(doubts[0])], axis=1) / spread
+    noise = np.linalg.norm(shifts[:, : len(perturbations[0])], axis=1) / spread
     return Inferred(
         shape=shape,
         points=points + directions * np.sqrt(np.maximum(variances, 0)) @ normal,
@@ -172,9 +172,9 @@ def prior_points(count: int) -> Array:
     return np.array([even_normals(SAMPLES, stream + 1) for stream in range(count)])
 
 
-def _start(shape: Shape, marks: Array) -> Array:
-    """Wide, and among the galaxies."""
-    y = shape.y_of(marks[marks > 0] if shape.log else marks.ravel())
+def _start(shape: Shape, percentiles: Array) -> Array:
+    """The point from which the search starts: a wide population, centred on the galaxies."""
+    y = shape.y_of(percentiles[percentiles > 0] if shape.log else percentiles.ravel())
     span = shape.high - shape.low
     shares = {"centre": (np.median(y) - shape.low) / span, "width": y.std() / span}
     return np.asarray(ndtri([np.clip(shares.get(name, 0.5), 0.01, 0.99) for name in shape.names]))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from lyakit._support.arrays import Array, interp_rows, running_total
-from lyakit.populations.hierarchy import WAVES, Covariate, Inferred, Likelihoods, infer
+from lyakit.populations.hierarchy import FREQUENCIES, Covariate, Inferred, Likelihoods, infer
 from lyakit.populations.shape import Parameters, Shape
 
 STEPS = 1.1 * np.sinh(np.linspace(-2.7, 2.7, 27))
@@ -26,30 +26,31 @@ CONTINUA = 48
 
 @dataclass(frozen=True)
 class Measured(Likelihoods):
-    """Those of one quantity.
+    """The likelihoods of one measured quantity.
 
     Attributes:
         centre, scale: (n,) the value and the error about which each galaxy's cells lie.
         heights: (tables, n, cells) the likelihood in each. Any tables after the first are each what
-            one doubt would make of it.
+            one perturbation would make of it.
     """
 
-    marks: Array
+    percentiles: Array
     centre: Array
     scale: Array
     heights: Array
     x: Covariate
 
     @classmethod
-    def of(cls, marks: Array, limit_error: Array) -> Self:
+    def of(cls, percentiles: Array, limit_error: Array) -> Self:
         """From the 16th, 50th and 84th percentiles, (n, 3); or from a limit, three times.
 
         `limit_error` is the noise of a measurement that stayed below its limit; negative if it is
         a lower limit, and NaN if there is none.
         """
-        low, middle, high = marks.T[..., None]
+        low, middle, high = percentiles.T[..., None]
         # A value with no error needs a width, which can be far below any that matters.
-        known = marks[np.isfinite(marks)] if np.isfinite(marks).any() else np.zeros(1)
+        is_finite = np.isfinite(percentiles)
+        known = percentiles[is_finite] if is_finite.any() else np.zeros(1)
         least = 1e-7 * (np.ptp(known) or abs(known).max() or 1)
         below, above = np.maximum([middle - low, high - middle], least)
         is_limit, mean = np.isfinite(limit_error)[:, None], (below + above) / 2
@@ -59,7 +60,7 @@ class Measured(Likelihoods):
         chance = ndtr(-MIDDLES * np.sign(limit_error)[:, None])
         heights = np.where(is_limit, chance, np.exp(-np.minimum(sigmas**2 / 2, 200)))
         scale = np.where(is_limit, abs(limit_error)[:, None], mean)[:, 0]
-        return cls(marks, middle[:, 0], scale, heights[None], Covariate.none(len(marks)))
+        return cls(percentiles, middle[:, 0], scale, heights[None], Covariate.none(len(scale)))
 
     @classmethod
     def of_errors(cls, values: Array, errors: Array) -> Self:
@@ -68,7 +69,7 @@ class Measured(Likelihoods):
 
     @property
     def bounds(self) -> Array:  # type: ignore[override]
-        return np.tile([-np.inf, np.inf], (len(self.marks), 1))
+        return np.tile([-np.inf, np.inf], (len(self.percentiles), 1))
 
     @property
     def high_limits(self) -> int:
@@ -77,21 +78,21 @@ class Measured(Likelihoods):
         return int((self.centre[is_limit] > usual).sum())
 
     def select(self, rows: Array) -> Self:
-        each = {name: getattr(self, name)[rows] for name in ("marks", "centre", "scale")}
+        each = {name: getattr(self, name)[rows] for name in ("percentiles", "centre", "scale")}
         return replace(self, **each, heights=self.heights[:, rows], x=self.x.select(rows))
 
     def log_likelihood(self, shape: Shape, points: Array) -> Array:
         return np.asarray(self._log_likelihoods(shape, points, self.heights[:1])[0])
 
-    def doubts(self, shape: Shape, points: Array) -> Array:
+    def perturbations(self, shape: Shape, points: Array) -> Array:
         if len(self.heights) == 1:
             return np.empty((0, points.shape[1]))
         first, *others = self._log_likelihoods(shape, points, self.heights)
         return np.asarray(others - first)
 
-    def waves(self, shape: Shape, point: Array) -> Array:
+    def cosines(self, shape: Shape, point: Array) -> Array:
         below = self._below(shape, shape.parameters(point))
-        integrals = np.diff(np.sin(WAVES[:, None, None] * below)) / WAVES[:, None, None]
+        integrals = np.diff(np.sin(FREQUENCIES[:, None, None] * below)) / FREQUENCIES[:, None, None]
         total = (self.heights[0] * np.diff(below)).sum(axis=1) + 1e-100
         return np.asarray((self.heights[0] * integrals).sum(axis=2) / total).T
 
@@ -105,7 +106,7 @@ class Measured(Likelihoods):
     def values(self, population: Inferred) -> Covariate:
         """Each galaxy's true value and its error, as one of this `population`."""
         first, *others = (self._values(population.shape, p) for p in population.one_sigma())
-        return first._replace(doubts=tuple(others))
+        return first._replace(perturbations=tuple(others))
 
     def _values(self, shape: Shape, p: Parameters) -> Covariate:
         # A limit's outer cell holds much of the population, so the cells' middles will not do.
@@ -125,16 +126,16 @@ class Measured(Likelihoods):
 
     def _below(self, shape: Shape, p: Parameters) -> Array:
         """(..., n, cells + 1): the share of the population below each edge."""
-        own = shape.at(p, self.x.value[:, None], self.x.error[:, None])
-        below = shape.below(self._edges, own, BLUR * self.scale[:, None])
+        at_x = shape.at(p, self.x.value[:, None], self.x.error[:, None])
+        below = shape.below(self._edges, at_x, BLUR * self.scale[:, None])
         ends = np.zeros((*below.shape[:-1], 1))
         return np.concatenate([ends, below, ends + 1], axis=-1)
 
     def _log_likelihoods(self, shape: Shape, points: Array, heights: Array) -> Array:
         """(tables, T)."""
         found, parts = [], points.shape[1] * heights[0].size // VALUES_AT_ONCE + 1
-        for some in np.array_split(points, min(parts, points.shape[1]), axis=1):
-            shares = np.diff(self._below(shape, shape.parameters(some[..., None, None])))
+        for chunk in np.array_split(points, min(parts, points.shape[1]), axis=1):
+            shares = np.diff(self._below(shape, shape.parameters(chunk[..., None, None])))
             each = np.einsum("tnc,hnc->htn", shares, heights)
             found.append(np.log(np.maximum(each, 1e-30)).sum(axis=2))
         return np.concatenate(found, axis=1)
@@ -155,15 +156,15 @@ def with_ratios(galaxies: Measured, ratios: Ratios, needed: Array, rows: Array) 
 
     A flux and a continuum each have a simple likelihood, even where their ratio has none. The
     continua are given a lognormal population of their own, whatever the equivalent width. Its two
-    errors are the doubts.
+    errors are the perturbations.
     """
-    seen, error = ratios.continuum, ratios.continuum_error
-    continua = Measured.of_errors(seen, error)
-    shape = Shape(np.log10(error.min()) - 2, np.log10((abs(seen) + error).max()) + 0.5, log=True)
+    level, error = ratios.continuum, ratios.continuum_error
+    continua = Measured.of_errors(level, error)
+    shape = Shape(np.log10(error.min()) - 2, np.log10((abs(level) + error).max()) + 0.5, log=True)
     tried = infer(continua, [shape], effective=200).one_sigma()
 
-    flux, flux_error, seen, error = (column[needed, None] for column in ratios)
-    posteriors = [_continua(seen, error, float(p["centre"]), float(p["width"])) for p in tried]
+    flux, flux_error, level, error = (column[needed, None] for column in ratios)
+    posteriors = [_continua(level, error, float(p["centre"]), float(p["width"])) for p in tried]
     inverse = np.quantile(1 / posteriors[0], [0.16, 0.5, 0.84], axis=1)
     centre = flux[:, 0] * inverse[1]
     scale = np.hypot(flux_error[:, 0] * inverse[1], flux[:, 0] * (inverse[2] - inverse[0]) / 2)
@@ -179,22 +180,21 @@ def with_ratios(galaxies: Measured, ratios: Ratios, needed: Array, rows: Array) 
         ).mean(axis=2)
     centres, scales = galaxies.centre.copy(), galaxies.scale.copy()
     centres[rows], scales[rows] = centre, scale
-    marks = np.where(
-        np.isnan(galaxies.marks), centres[:, None] + scales[:, None] * [-1, 0, 1], galaxies.marks
-    )
-    return replace(galaxies, marks=marks, centre=centres, scale=scales, heights=heights)
+    from_ratios = centres[:, None] + scales[:, None] * [-1, 0, 1]
+    percentiles = np.where(np.isnan(galaxies.percentiles), from_ratios, galaxies.percentiles)
+    return replace(galaxies, percentiles=percentiles, centre=centres, scale=scales, heights=heights)
 
 
-def _continua(seen: Array, error: Array, centre: float, width: float) -> Array:
+def _continua(level: Array, error: Array, centre: float, width: float) -> Array:
     """(n, CONTINUA): evenly spaced quantiles of each true continuum, given that its log10 has this
     Gaussian population."""
     normal = np.linspace(-4.5, 4.5, 60)
-    by_population = np.broadcast_to(10 ** (centre + width * normal), (len(seen), normal.size))
-    by_data = np.maximum(seen + error * normal, by_population[:, :1])
+    by_population = np.broadcast_to(10 ** (centre + width * normal), (len(level), normal.size))
+    by_data = np.maximum(level + error * normal, by_population[:, :1])
     nodes = np.sort(np.hstack([by_population, by_data]))
     logs = np.log10((nodes[:, 1:] + nodes[:, :-1]) / 2)
-    density = -(((logs - centre) / width) ** 2 + ((10**logs - seen) / error) ** 2) / 2
+    density = -(((logs - centre) / width) ** 2 + ((10**logs - level) / error) ** 2) / 2
     masses = np.exp(density - density.max(axis=1, keepdims=True)) * np.diff(np.log(nodes)) + 1e-100
     total = running_total(masses + 1e-12 * masses.max(axis=1, keepdims=True))
-    shares = np.tile((np.arange(CONTINUA) + 0.5) / CONTINUA, (len(seen), 1))
+    shares = np.tile((np.arange(CONTINUA) + 0.5) / CONTINUA, (len(level), 1))
     return interp_rows(shares, total / total[:, -1:], nodes)

@@ -62,13 +62,13 @@ class _Values(NamedTuple):
     """What the table of a batch of n rows says of one quantity.
 
     Attributes:
-        marks: (n, 3) the 16th, 50th and 84th percentiles; or a limit, three times.
+        percentiles: (n, 3) the 16th, 50th and 84th percentiles; or a limit, three times.
         constraints: (n,) whether each is measured, is a limit, or is only the prior.
         upper, lower: (n,) the limits, with NaN where there is none.
         has_percentiles: (n,) whether the row has a value, and not only a limit.
     """
 
-    marks: Array
+    percentiles: Array
     constraints: Array
     upper: Array
     lower: Array
@@ -127,27 +127,27 @@ def members_of(
 
 def has_value(batch: xr.Dataset, name: str) -> Array:
     """Which rows have a value of a quantity, or a limit on it."""
-    return np.asarray(np.isfinite(_values_of(batch, name).marks[:, 1]))
+    return np.asarray(np.isfinite(_values_of(batch, name).percentiles[:, 1]))
 
 
 def measured_of(batch: xr.Dataset, name: str, rows: Array) -> Measured:
     """The likelihoods of these `rows`, from the table's percentiles and limits."""
     values = _values_of(batch, name)
-    marks, upper, lower = values.marks[rows], values.upper[rows], values.lower[rows]
-    limit, errors = np.fmax(upper, lower), (marks[:, 2] - marks[:, 0]) / 2
+    percentiles, upper, lower = values.percentiles[rows], values.upper[rows], values.lower[rows]
+    limit, errors = np.fmax(upper, lower), (percentiles[:, 2] - percentiles[:, 0]) / 2
     usual = np.median(errors[errors > 0]) if (errors > 0).any() else np.inf
     # A limit is three times its noise, unless the quantity has some other zero, as a log has.
     noise = np.where((limit > 0) & (limit < DETECTED * NOISIEST * usual), limit / DETECTED, usual)
     noise = np.where((stated := _numbers(batch, f"{name}_noise")[rows]) > 0, stated, noise)
     noise = np.where(np.isfinite(noise), noise, 0.05 * np.nan_to_num(abs(limit)))
     found = Measured.of(
-        marks, np.select([np.isfinite(upper), np.isfinite(lower)], [noise, -noise], np.nan)
+        percentiles, np.select([np.isfinite(upper), np.isfinite(lower)], [noise, -noise], np.nan)
     )
     ratios = _ratios(batch, name)[:, rows]
     known = np.flatnonzero(np.isfinite(ratios).all(axis=0))
     flux, flux_error, continuum, error = ratios[:, known]
     # An absorber's ew is that of its trough, and its flux is that of the emission alone.
-    is_absorber = marks[known, 2] * abs(continuum) < -DETECTED * flux_error - abs(flux)
+    is_absorber = percentiles[known, 2] * abs(continuum) < -DETECTED * flux_error - abs(flux)
     is_simple = (continuum > GOOD_CONTINUUM * error) & values.has_percentiles[rows[known]]
     if not (needed := np.flatnonzero(~is_simple & ~is_absorber)).size:
         return found
@@ -180,32 +180,32 @@ def _sampled(batch: xr.Dataset, name: str, rows: Array, log: bool) -> Sampled:
     ]
     gas += [SHARPNESS.name] * (SHARPNESS.name in batch)
     columns = {}
-    for own in dict.fromkeys([name, *gas]):
-        marks = _values_of(batch, own).marks
-        priors = _priors(batch, own, np.isfinite(marks[:, 1]))
+    for parameter in dict.fromkeys([name, *gas]):
+        percentiles = _values_of(batch, parameter).percentiles
+        priors = _priors(batch, parameter, np.isfinite(percentiles[:, 1]))
         free = [None if isinstance(priors[row], Fixed) else priors[row] for row in rows.tolist()]
-        if own == SHARPNESS.name != name:  # What a galaxy's other lines say is in its prior.
+        if parameter == SHARPNESS.name != name:  # What a galaxy's other lines say is in its prior.
             free = [prior if prior == SHARPNESS.prior else None for prior in free]
         if first := next(filter(None, free), None):
-            is_scale = bool(batch[own].attrs.get("log")) or isinstance(first, EitherSign)
+            is_scale = bool(batch[parameter].attrs.get("log")) or isinstance(first, EitherSign)
             is_scale &= isinstance(first, EitherSign) or first.low > first.high / FROM_NOTHING
-            columns[own] = Column(
-                sampled_column(batch, own, rows), free, log if own == name else is_scale
+            columns[parameter] = Column(
+                sampled_column(batch, parameter, rows), free, log if parameter == name else is_scale
             )
     return Sampled(columns, Covariate.none(rows.size))
 
 
 def sampled_column(batch: xr.Dataset, name: str, rows: Array) -> Array:
-    """(rows, samples)."""
-    return np.concatenate(list(_samples(batch, name, rows, _values_of(batch, name).marks)))
+    """The stored samples of a quantity, (rows, samples)."""
+    return np.concatenate(list(_samples(batch, name, rows, _values_of(batch, name).percentiles)))
 
 
 def _values_of(batch: xr.Dataset, name: str) -> _Values:
-    marks = np.column_stack([_numbers(batch, f"{name}_p{p}") for p in PERCENTILES])
-    has_percentiles = np.isfinite(marks).all(axis=1)
+    percentiles = np.column_stack([_numbers(batch, f"{name}_p{p}") for p in PERCENTILES])
+    has_percentiles = np.isfinite(percentiles).all(axis=1)
     stated = batch.get(f"{name}_constraint")
     constraints = (
-        np.full(len(marks), "measured", object) if stated is None else stated.values.copy()
+        np.full(len(percentiles), "measured", object) if stated is None else stated.values.copy()
     )
     # `measure` keeps a limit as a quantity of its own.
     upper = _numbers(batch, f"{name}_limit_p50")
@@ -217,8 +217,8 @@ def _values_of(batch: xr.Dataset, name: str) -> _Values:
     # A forced measurement says more than the limit that was made of it.
     upper[has_percentiles] = np.nan
     is_limit = np.isfinite(limit := np.fmax(upper, lower))
-    marks[is_limit] = limit[is_limit, None]
-    return _Values(marks, constraints, upper, lower, has_percentiles)
+    percentiles[is_limit] = limit[is_limit, None]
+    return _Values(percentiles, constraints, upper, lower, has_percentiles)
 
 
 def _best_of_each_galaxy(batch: xr.Dataset, name: str, values: _Values, rows: Array) -> Array:
@@ -229,7 +229,7 @@ def _best_of_each_galaxy(batch: xr.Dataset, name: str, values: _Values, rows: Ar
     heading = next((n for n in batch if str(n).lower() == "input_galaxy"), None)
     if heading is None:
         return rows
-    low, _, high = values.marks.T
+    low, _, high = values.percentiles.T
     errors = (high - low) / 2
     if batch[name].attrs.get("log"):  # A scale is judged by its relative error.
         errors = errors / np.maximum(abs(high + low) / 2, 1e-300)
@@ -351,7 +351,7 @@ def _priors(batch: xr.Dataset, name: str, has_value: Array) -> Sequence[Prior | 
     return [priors_at(z)[name] if wanted else None for z, wanted in each]
 
 
-def _samples(batch: xr.Dataset, name: str, rows: Array, marks: Array) -> Iterator[Array]:
+def _samples(batch: xr.Dataset, name: str, rows: Array, percentiles: Array) -> Iterator[Array]:
     """The samples of these rows, read a slice at a time."""
     count = batch.sizes["sample"]
     size = int(np.clip(VALUES_AT_ONCE // count, 1, ROWS_AT_ONCE))
@@ -359,6 +359,6 @@ def _samples(batch: xr.Dataset, name: str, rows: Array, marks: Array) -> Iterato
         if count >= FEWEST_SAMPLES:
             yield batch.variables[name][chunk[0] : chunk[-1] + 1].values[chunk - chunk[0]]
         else:
-            low, middle, high = marks[chunk].T[..., None]
+            low, middle, high = percentiles[chunk].T[..., None]
             normal = even_normals(STAND_INS, sum(name.encode()))
             yield middle + normal * np.where(normal < 0, middle - low, high - middle)

@@ -57,10 +57,11 @@ class Refitter:
     effective: float = np.inf
 
     def infer(self, shapes: Sequence[Shape]) -> Inferred:
-        """Fits the galaxies again until their samples bear the population, or says why not."""
+        """Fit the galaxies again until enough samples lie within the population, or say why not."""
         found = infer(self.galaxies, shapes, ROUGH)
-        while not self.refusal and not (self.is_exact and self._bears(found, GOOD)):
-            if self.refits >= (USUAL_REFITS if self._bears(found, USABLE) else MOST_REFITS):
+        while not self.refusal and not (self.is_exact and self._samples_suffice(found, GOOD)):
+            most = USUAL_REFITS if self._samples_suffice(found, USABLE) else MOST_REFITS
+            if self.refits >= most:
                 break
             try:
                 self._refit(found)
@@ -69,7 +70,7 @@ class Refitter:
             else:
                 found = infer(self.galaxies, shapes, ROUGH)
         found = infer(self.galaxies, shapes, EFFECTIVE)
-        if not (self._bears(found, USABLE) or self.galaxies.is_silent):
+        if not (self._samples_suffice(found, USABLE) or self.galaxies.is_uninformative):
             why = self.refusal or "Further fits did not mend that. Fix a parameter, or give z."
             raise LyakitError(
                 f"The {self.galaxies.count} samples of each galaxy cannot bear this population, "
@@ -93,7 +94,7 @@ class Refitter:
     def select(self, rows: Array) -> "Refitter":
         return replace(self, rows=self.rows[rows], galaxies=self.galaxies.select(rows))
 
-    def _bears(self, found: Inferred, limits: tuple[float, float]) -> bool:
+    def _samples_suffice(self, found: Inferred, limits: tuple[float, float]) -> bool:
         self.effective = self.galaxies.effective(found)
         # After further fits, what is still too narrow for the samples is narrow enough.
         may_be_biased = (limits == GOOD or not self.refits) and self.galaxies.is_too_narrow(found)
@@ -111,36 +112,37 @@ class Refitter:
         columns = {}
         for name, before in self.galaxies.columns.items():
             priors = [
-                old if one.failure or old is None else one.priors[name]
-                for old, one in zip(before.priors, fits.outcomes, strict=True)
+                old if fit.failure or old is None else fit.priors[name]
+                for old, fit in zip(before.priors, fits.outcomes, strict=True)
             ]
             columns[name] = Column(
-                _or_else(fits.quantity(name).samples, before.samples), priors, before.log
+                _new_or_old(fits.quantity(name).samples, before.samples), priors, before.log
             )
         if emission := self.galaxies.emission:
             strength = self.galaxies.strength
             log_prior = [
-                x if one.failure else log_density_in_log(one.priors[strength], x)
-                for one, x in zip(fits.outcomes, fits.quantity(strength).samples, strict=True)
+                x if fit.failure else log_density_in_log(fit.priors[strength], x)
+                for fit, x in zip(fits.outcomes, fits.quantity(strength).samples, strict=True)
             ]
-            log_ew = _or_else(np.log(fits.quantity(BASELINE_EW).samples + 1e-30), emission.log_ew)
+            log_ew = np.log(fits.quantity(BASELINE_EW).samples + 1e-30)
+            log_ew = _new_or_old(log_ew, emission.log_ew)
             emission = Emission(
-                emission.curves, log_ew, _or_else(np.array(log_prior), emission.log_prior)
+                emission.curves, log_ew, _new_or_old(np.array(log_prior), emission.log_prior)
             )
         self.galaxies = replace(self.galaxies, columns=columns, emission=emission)
         self.is_exact = True
         self.refits += 1
 
     def _has_no_misfit(self) -> bool:
-        """Errors that allow for a misfit which is not there would hide the population's spread."""
+        """Whether the model is exact. Allowing for a misfit that is absent hides the spread."""
         if not json.loads(self.batch.attrs["lyakit_metadata"]).get("settings", {}).get("misfit"):
             return False
-        some = self.rows[:: -(-self.rows.size // PROBED)]
+        probed = self.rows[:: -(-self.rows.size // PROBED)]
         # An exact fit of a line that the model misses is slow, and needless.
         chi2 = (self.batch["chi2_red"] / self.batch["error_scale"] ** 2).values[self.rows]
         if np.median(chi2) > PLAUSIBLE:
             return False
-        exact, usual = (self._fits(some, {}, misfit, "Testing the misfit") for misfit in (0, None))
+        exact, usual = (self._fits(probed, {}, size, "Testing the misfit") for size in (0, None))
         gain = usual.statistic("log_evidence") - exact.statistic("log_evidence")
         return bool(np.isfinite(gain).any() and np.nanmean(gain) < SHOWS_MISFIT)
 
@@ -151,7 +153,7 @@ class Refitter:
         return refit(self.batch, rows, priors, SAMPLES, misfit=misfit, **how)
 
 
-def _or_else(samples: Array, before: Array) -> Array:
+def _new_or_old(samples: Array, before: Array) -> Array:
     """The new `samples` of each galaxy, or those from `before` where its fit failed."""
     kept = before[:, np.arange(samples.shape[1]) % before.shape[1]]
     return np.where(np.isnan(samples), kept, samples)

@@ -62,7 +62,7 @@ def shows_wings(batch: xr.Dataset) -> bool:
 
 
 def neutral_members(batch: xr.Dataset, exclude: list[str], baseline: Baseline) -> Members:
-    """From a batch or a table."""
+    """The galaxies of a batch or a table that say something of the neutral fraction."""
     if shows_wings(batch):
         members = members_of(batch, NEUTRAL, exclude, {}, log=False)
         assert isinstance(members.likelihoods, Sampled)
@@ -107,22 +107,22 @@ def with_model_error(found: Inferred) -> Inferred:
 
 
 def redshifts_of(batch: xr.Dataset) -> Array:
-    """Each row's, from the best column that there is; or NaN."""
+    """Each row's redshift, from the best column that there is; or NaN."""
     for name in REDSHIFTS:
-        if (z := _numbers(batch, name)) is not None:
+        if (z := _column_if_any(batch, name)) is not None:
             return np.where((z > 0) & (z < 30), z, np.nan)
     return np.full(batch.sizes["spectrum"], np.nan)
 
 
 def magnitudes_of(batch: xr.Dataset) -> Array:
     """Each row's M_UV, or NaN."""
-    m_uv, (low, high) = _numbers(batch, "m_uv"), POSSIBLE["m_uv"]
+    m_uv, (low, high) = _column_if_any(batch, "m_uv"), POSSIBLE["m_uv"]
     if m_uv is None:
         return np.full(batch.sizes["spectrum"], np.nan)
     return np.where((m_uv > low) & (m_uv <= high), m_uv, np.nan)
 
 
-def _numbers(batch: xr.Dataset, name: str) -> Array | None:
+def _column_if_any(batch: xr.Dataset, name: str) -> Array | None:
     try:
         values = column_of(batch, name)[0]
     except LyakitError:
@@ -182,9 +182,9 @@ def _pool(z: float) -> _Pool:
     values = values_at(priors, dict(zip(priors, shares, strict=True)), {"z": np.full(POOL, z)})
     values = {name: x[np.argsort(values[NEUTRAL])] for name, x in values.items()}
     assert model.igm
-    seen, usual = (
+    through, usual = (
         values[strength] * transmitted(model.geometry, igm, xr.Dataset(attrs={"z": z}), values)
         for igm in (model.igm, model.igm.at_redshift(BASELINE_Z))
     )
     log_prior = log_density_in_log(priors[strength], values[strength])
-    return _Pool(priors[NEUTRAL], values[NEUTRAL], seen, np.log(usual + 1e-30), log_prior)
+    return _Pool(priors[NEUTRAL], values[NEUTRAL], through, np.log(usual + 1e-30), log_prior)

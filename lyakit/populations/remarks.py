@@ -55,7 +55,7 @@ def flags_of(
             f"The galaxies say too little of {name}: the answer for its {' and '.join(unmoved)} "
             "is only the prior."
         )
-    if galaxies.is_silent:
+    if galaxies.is_uninformative:
         return flags
     if (count := diagnostics.get("samples")) and (
         count < FEWEST_SAMPLES or found.noise > 1.5 * GOOD[1]
@@ -73,7 +73,7 @@ def flags_of(
             f"The galaxies do not follow the {found.shape.name} shape (χ² = {found.misfit:.0f} for "
             "6 degrees of freedom), so a fraction or a spread may be off."
         )
-    return flags | _flag_tail(found, galaxies.marks.max(), name)
+    return flags | _flag_tail(found, galaxies.percentiles.max(), name)
 
 
 def flag_disagreement(log_evidence: float, name: str) -> dict[str, str]:
@@ -191,7 +191,7 @@ def notes_on(batch: xr.Dataset, members: Members, name: str, exclude: Sequence[s
         notes.append(
             f"Of the {kinds.size} galaxies, there is {', and '.join(weak)}. They all count."
         )
-    low, _, high = members.likelihoods.marks.T
+    low, _, high = members.likelihoods.percentiles.T
     if (low == high).all() and (kinds == "measured").any():
         notes.append("The values have no errors, so any are still part of the spread.")
     if members.left_out:

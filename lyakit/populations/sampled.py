@@ -18,13 +18,13 @@ from scipy.special import ndtr, ndtri
 from lyakit._support.arrays import Array, groups_of, median, quantiles
 from lyakit.measuring.shared_rows import gaussian_samples
 from lyakit.model.priors import EitherSign, Logistic, Prior, Tabulated
-from lyakit.populations.baseline import DOUBTS, Emission
-from lyakit.populations.hierarchy import WAVES, Covariate, Inferred, Likelihoods
+from lyakit.populations.baseline import PERTURBATIONS, Emission
+from lyakit.populations.hierarchy import FREQUENCIES, Covariate, Inferred, Likelihoods
 from lyakit.populations.shape import LN_10, Shape
 
 VALUES_AT_ONCE, BLOCK = 200_000, 500
 """So many weights are held at once, and the sums of so many galaxies."""
-MOST_CORRECTION, DOUBT = 1.0, 0.4
+MOST_CORRECTION, CORRECTION_ERROR = 1.0, 0.4
 """The largest correction to one galaxy's log likelihood for its bias, and its relative error."""
 STANDS_IN = 0.25
 """A parameter stands in for another if their samples usually correlate by this much."""
@@ -101,7 +101,7 @@ class Sampled(Likelihoods):
 
     Attributes:
         against: the one of the `columns` on which a trend is, if it is on one.
-        emission: the baseline that the galaxies' lines follow. Its doubts end every point.
+        emission: the baseline that the galaxies' lines follow. Its perturbations end every point.
         strength: the fitted parameter that is the line's equivalent width, if it is fitted.
     """
 
@@ -112,7 +112,7 @@ class Sampled(Likelihoods):
     strength: str = ""
 
     @cached_property
-    def marks(self) -> Array:  # type: ignore[override]
+    def percentiles(self) -> Array:  # type: ignore[override]
         return quantiles(self._target.samples.astype(float), [0.16, 0.5, 0.84])
 
     @cached_property
@@ -121,11 +121,11 @@ class Sampled(Likelihoods):
 
     @property
     def count(self) -> int:
-        """The samples of each galaxy."""
+        """How many samples each galaxy has."""
         return int(self._target.samples.shape[1])
 
     @cached_property
-    def is_silent(self) -> bool:
+    def is_uninformative(self) -> bool:
         """Neyman's smooth test: samples of the prior itself give χ² with two degrees each."""
         if self.emission:  # The baseline tells what the samples alone do not.
             return False
@@ -139,7 +139,7 @@ class Sampled(Likelihoods):
 
     def select(self, rows: Array) -> Self:
         columns = {name: column.select(rows) for name, column in self.columns.items()}
-        columns = {name: one for name, one in columns.items() if any(one.priors)}
+        columns = {name: column for name, column in columns.items() if any(column.priors)}
         emission = self.emission and self.emission.select(rows)
         return replace(self, columns=columns, x=self.x.select(rows), emission=emission)
 
@@ -148,7 +148,7 @@ class Sampled(Likelihoods):
         for axis in self._axes[1:]:
             y, span = axis.y[axis.has], axis.whole.high - axis.whole.low
             shares += [(y.mean() - axis.whole.low) / span, y.std() / span]
-        shares += [0.5] * DOUBTS * bool(self.emission)
+        shares += [0.5] * PERTURBATIONS * bool(self.emission)
         return np.asarray(ndtri(np.clip(shares, 0.01, 0.99)))
 
     def log_likelihood(self, shape: Shape, points: Array) -> Array:
@@ -156,14 +156,14 @@ class Sampled(Likelihoods):
             sum((logs + bias).sum(axis=0) for logs, bias, _ in self._terms(shape, points))
         )
 
-    def doubts(self, shape: Shape, points: Array) -> Array:
+    def perturbations(self, shape: Shape, points: Array) -> Array:
         _, bias, noise = map(np.concatenate, zip(*self._terms(shape, points), strict=True))
-        return np.vstack([noise, DOUBT * bias.sum(axis=0)])
+        return np.vstack([noise, CORRECTION_ERROR * bias.sum(axis=0)])
 
-    def waves(self, shape: Shape, point: Array) -> Array:
-        weights, own = self._weights(shape, point), shape.at(shape.parameters(point), self._x)
-        below = shape.below(self._target.samples, own, self._floors[0] * (not shape.log))
-        return np.column_stack([(weights * np.cos(wave * below)).sum(axis=1) for wave in WAVES])
+    def cosines(self, shape: Shape, point: Array) -> Array:
+        weights, at_x = self._weights(shape, point), shape.at(shape.parameters(point), self._x)
+        below = shape.below(self._target.samples, at_x, self._floors[0] * (not shape.log))
+        return np.column_stack([(weights * np.cos(k * below)).sum(axis=1) for k in FREQUENCIES])
 
     def effective(self, population: Inferred) -> float:
         """How many of its samples the usual galaxy has within this `population`."""
@@ -182,7 +182,7 @@ class Sampled(Likelihoods):
         return False
 
     def priors_for(self, population: Inferred, is_rough: bool) -> dict[str, Prior]:
-        """Those under which a further fit would put its samples where the `population` is.
+        """The priors under which a further fit would put its samples where the `population` is.
 
         If that `is_rough`, it may be off by as much as one galaxy's error.
         """
@@ -273,7 +273,7 @@ class Sampled(Likelihoods):
         others = others.reshape(-1, 2, points.shape[1])
         each = [shape.parameters(points)]
         each += [
-            axis.whole.parameters(own) for axis, own in zip(self._axes[1:], others, strict=True)
+            axis.whole.parameters(pair) for axis, pair in zip(self._axes[1:], others, strict=True)
         ]
         widths = np.maximum([p["width"] for p in each], self._floors[:, None])
         if shape.shared:  # The samples are smoothed, since none has exactly the one value.
@@ -283,18 +283,18 @@ class Sampled(Likelihoods):
         return np.array([p["centre"] for p in each]), widths
 
     def _coefficients(self, shape: Shape, points: Array) -> tuple[Array, Array, Array, Array]:
-        """Those of the `_features`, (terms, T); and the centres, the widths and the slope."""
+        """The coefficients of the `_features`, (terms, T); and the centres, widths and slope."""
         centres, widths = self._gaussians(shape, points)
         slope = shape.parameters(points)["tilt"] / shape.x_scale if shape.x_scale else 0 * points[0]
         centres[0] += slope * (self._x.mean() - shape.x_mean)
         apart, precision = centres - self._origins[:, None], widths**-2.0
         trend = precision[0] * slope * np.array([1 + 0 * slope, -apart[0], -slope / 2])
         terms = -precision / 2, precision * apart, -precision * apart**2 / 2, trend, 1 + 0 * slope
-        doubts = points[len(points) - DOUBTS * bool(self.emission) :]
-        return np.vstack([*terms, doubts]).astype(np.float32), centres, widths, slope
+        perturbations = points[len(points) - PERTURBATIONS * bool(self.emission) :]
+        return np.vstack([*terms, perturbations]).astype(np.float32), centres, widths, slope
 
     def _weights(self, shape: Shape, point: Array) -> Array:
-        """(n, k): those of each galaxy's samples in one population, which sum to one."""
+        """(n, k): the weights of each galaxy's samples in one population, which sum to one."""
         logs = (self._features @ self._coefficients(shape, point[:, None])[0])[..., 0].astype(float)
         weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
@@ -307,10 +307,10 @@ class Sampled(Likelihoods):
         for rows in np.array_split(np.arange(len(self._x)), -(-len(self._x) // BLOCK)):
             halves = []
             for start in range(rows[0], rows[-1] + 1, size):
-                some = slice(start, min(start + size, rows[-1] + 1))
-                logs = self._features[some] @ coefficients
+                chunk = slice(start, min(start + size, rows[-1] + 1))
+                logs = self._features[chunk] @ coefficients
                 halves.append(
-                    self._halves[some] @ np.exp(np.maximum(logs, -70, out=logs), out=logs)
+                    self._halves[chunk] @ np.exp(np.maximum(logs, -70, out=logs), out=logs)
                 )
             first, second = np.concatenate(halves).astype(float).transpose(1, 0, 2) + 1e-300
             logs = np.log((first + second) / 2)
@@ -325,5 +325,5 @@ class Sampled(Likelihoods):
                 low, high = ndtr((axis.ends[:, rows, None] - centre) / widths[at])
                 logs -= axis.has[rows, None] * np.log(widths[at] * np.maximum(high - low, 1e-6))
             if self.emission:
-                logs -= self.emission.log_total(rows, points[-DOUBTS:])
+                logs -= self.emission.log_total(rows, points[-PERTURBATIONS:])
             yield logs, bias, noise

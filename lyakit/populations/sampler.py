@@ -17,7 +17,7 @@ from lyakit._support.weights import effective_count
 LogLikelihood = Callable[[Array], Array]
 """From T points, (parameters, T), to their log likelihoods, (T,)."""
 STEP = 3e-3
-"""That of the differences which give the gradient."""
+"""The step of the finite differences that give the gradient."""
 TAILS = 6
 """The proposal's degrees of freedom."""
 DRAWS, MOST_ROUNDS = 150, 12
@@ -44,7 +44,7 @@ class Draws(NamedTuple):
 
 
 def peak_of(log_likelihood: LogLikelihood, start: Array) -> Peak:
-    """Laplace's approximation."""
+    """The posterior's peak and its curvature there: Laplace's approximation."""
     count, axes = start.size, np.eye(start.size)
 
     def cost(points: Array) -> Array:
@@ -65,16 +65,16 @@ def peak_of(log_likelihood: LogLikelihood, start: Array) -> Peak:
         either = cost(best.x[:, None] + root @ np.hstack([steps, -steps])).reshape(2, -1)
         bends = np.zeros((count, count))
         bends[first, second] = bends[second, first] = either.sum(axis=0) - 2 * best.fun
-        own, undo = bends.diagonal(), np.linalg.inv(root)
+        diagonal, undo = bends.diagonal(), np.linalg.inv(root)
         precisions, directions = np.linalg.eigh(
-            undo.T @ (2 * bends - (own + own[:, None]) / 2) @ undo
+            undo.T @ (2 * bends - (diagonal + diagonal[:, None]) / 2) @ undo
         )
         root = directions / np.sqrt(np.maximum(precisions, 1))
     return Peak(best.x, root, float(np.linalg.slogdet(root)[1] - best.fun))
 
 
 def draws_around(peak: Peak, log_likelihood: LogLikelihood, effective: float) -> Draws:
-    """As many as are worth so many `effective` ones, or the most that are allowed."""
+    """Importance samples, drawn until they are worth `effective` ones or the rounds run out."""
     rng, count = np.random.default_rng(0), peak.mean.size
     proposals, points, logs = [(peak.mean, peak.root)], np.empty((count, 0)), np.empty(0)
     for _ in range(MOST_ROUNDS):

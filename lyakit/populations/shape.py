@@ -16,7 +16,7 @@ STEEPEST = 0.3
 """The prior σ of a trend, as a share of the population's range for each σ of the other quantity."""
 
 Parameters: TypeAlias = dict[str, Array]
-"""Those of a shape by name, as arrays of one shape."""
+"""A shape's parameters by name, as arrays of one size."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Shape:
 
     @property
     def names(self) -> list[str]:
-        """Those of its free parameters."""
+        """The names of its free parameters."""
         has = {"centre": True, "width": not (self.exponential or self.shared), "tilt": self.x_scale}
         has |= {"share": self.non_emitters, "depth": self.non_emitters}
         has["share_tilt"] = self.non_emitters and self.x_scale
@@ -81,12 +81,12 @@ class Shape:
         """The parameters of the galaxies that have this x, to within `x_error`."""
         if not self.x_scale:
             return p
-        step, own = (x - self.x_mean) / self.x_scale, dict(p)
-        own["centre"] = np.clip(p["centre"] + p["tilt"] * step, self.low, self.high)
-        own["width"] = np.hypot(p["width"], p["tilt"] * x_error / self.x_scale)
+        step, moved = (x - self.x_mean) / self.x_scale, dict(p)
+        moved["centre"] = np.clip(p["centre"] + p["tilt"] * step, self.low, self.high)
+        moved["width"] = np.hypot(p["width"], p["tilt"] * x_error / self.x_scale)
         if self.non_emitters:
-            own["share"] = expit(logit(p["share"]) + p["share_tilt"] * step)
-        return own
+            moved["share"] = expit(logit(p["share"]) + p["share_tilt"] * step)
+        return moved
 
     def below(self, value: Array, p: Parameters, blur: Array | float = 0.0) -> Array:
         """The share of the population below each `value`. A Gaussian is first widened by `blur`,
@@ -118,7 +118,7 @@ class Shape:
         return {"mean": mean, "spread": np.sqrt(square - mean**2), "emitters": share}
 
     def _of_gaussian(self, p: Parameters) -> Parameters:
-        """SciPy's `truncnorm` loops over its arguments in Python."""
+        """The moments of a truncated Gaussian. SciPy's `truncnorm` is slow on many at once."""
         centre, width = p["centre"], p["width"]
         ends = self._ends(centre, width)
         heights = np.exp(-(ends**2) / 2) / np.sqrt(2 * np.pi) / (ndtr(ends[1]) - ndtr(ends[0]))

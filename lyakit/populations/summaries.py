@@ -28,15 +28,15 @@ class Question(NamedTuple):
 
 
 def summary_of(found: Inferred, asked: Question, galaxies: Likelihoods) -> xr.Dataset:
-    """On `sample`, with the shape's parameters as coordinates. Galaxies that say nothing at all
-    leave the prior."""
-    shape, is_silent = found.shape, galaxies.is_silent
+    """The rows on `sample`, with the shape's parameters as coordinates. If the galaxies say nothing
+    at all, they are samples of the prior."""
+    shape, is_uninformative = found.shape, galaxies.is_uninformative
     before = shape.parameters(prior_points(len(shape.names)))
-    parameters = before if is_silent else found.parameters
+    parameters = before if is_uninformative else found.parameters
     rows, prior = _rows(shape, parameters, asked), _rows(shape, before, asked)
     start = SAMPLES
     # The answers that every shape gives allow for the doubt about which is right.
-    for chance, rival in () if is_silent else found.rivals:
+    for chance, rival in () if is_uninformative else found.rivals:
         theirs = _rows(rival.shape, rival.parameters, asked)
         part = slice(start - round(chance * SAMPLES), start)
         start = part.start
@@ -54,7 +54,7 @@ def summary_of(found: Inferred, asked: Question, galaxies: Likelihoods) -> xr.Da
         if name in rows:
             # A population in the log is judged there, where its prior is flat.
             judged = f"{name}_log10" if f"{name}_log10" in rows else name
-            kind = PRIOR if is_silent else _constraint(rows[judged], prior[judged], judged)
+            kind = PRIOR if is_uninformative else _constraint(rows[judged], prior[judged], judged)
             about = {"units": unit, "long_name": text, "constraint": CONSTRAINTS[kind]}
             variables[name] = "sample", rows[name], about
     return xr.Dataset(variables, {name: ("sample", x) for name, x in parameters.items()})
@@ -72,12 +72,12 @@ def _as_counted(fraction: Array, chances: Array) -> Array:
 
 
 def _rows(shape: Shape, p: Parameters, asked: Question) -> Parameters:
-    own = shape.at(p, asked.at)
-    rows = {"spread": np.zeros(SAMPLES)} | shape.moments(own)
+    at_x = shape.at(p, asked.at)
+    rows = {"spread": np.zeros(SAMPLES)} | shape.moments(at_x)
     if shape.exponential:
-        rows["scale"] = 10 ** own["centre"]
+        rows["scale"] = 10 ** at_x["centre"]
     if asked.above is not None:
-        rows["fraction"] = 1 - shape.below(np.array(asked.above), own)
+        rows["fraction"] = 1 - shape.below(np.array(asked.above), at_x)
     if shape.x_scale:
         step = 0.01 * shape.x_scale
         before, after = (shape.moments(shape.at(p, asked.at + x)) for x in (-step, step))

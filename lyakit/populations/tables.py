@@ -23,7 +23,7 @@ KIND = "table"
 
 
 def table_as_batch(given: Any, names: list[str]) -> xr.Dataset:
-    """From a file, a DataFrame or an astropy Table.
+    """A file, a DataFrame or an astropy Table, in the form that `open_batch` gives.
 
     Each of the `names` is a column, which may have others for its 1σ error, its 3σ upper limit and
     its lower limit. The first must have errors. Every column is also kept as text.
@@ -76,14 +76,14 @@ def _quantity(table: TextTable, name: str, needs_errors: bool) -> dict[str, Any]
 def _numbers(table: TextTable, heading: str) -> tuple[Array, ...]:
     """A column's values, errors, upper limits and lower limits, with NaN where there is none."""
     name, cells = plain_name(heading), table.columns[heading]
-    forms = (table.find(*(form.format(name) for form in own)) for own in (ERRORS, UPPER, LOWER))
+    forms = (table.find(*(form.format(name) for form in kind)) for kind in (ERRORS, UPPER, LOWER))
     headings = [heading, *forms]
     bare = replace(table, columns=table.columns | {heading: [x.lstrip("<>≤≥ ") for x in cells]})
     numbers, faults = bare.numbers(filter(None, headings))
     for fault in faults.values():
         raise LyakitError(fault)
     value, error, *limits = (
-        without_sentinels(numbers[one]) if one else np.full(len(cells), np.nan) for one in headings
+        without_sentinels(numbers[x]) if x else np.full(len(cells), np.nan) for x in headings
     )
     for limit, signs in zip(limits, ("<≤", ">≥"), strict=True):
         is_limit = np.array([cell.startswith(tuple(signs)) for cell in cells])

@@ -21,23 +21,23 @@ NEGLIGIBLE = 0.1
 
 
 class Trend(NamedTuple):
-    """The `galaxies` with their x, which was `seen` as these values, and the
-    `mean`, `scale` and `unit` of that."""
+    """The `galaxies` with their covariate; its measured values `x`; and its `mean`, standard
+    deviation (`scale`) and `unit`."""
 
     galaxies: Measured | Sampled
-    seen: Array
+    x: Array
     mean: float = 0.0
     scale: float = 0.0
     unit: str = ""
 
 
 def lacking(batch: xr.Dataset, name: str | None) -> dict[str, Array]:
-    """The rows that have no value of it, by the reason."""
+    """The rows that have no value of the quantity `name`, by the reason."""
     if not name:
         return {}
-    known = (
-        has_value(batch, name) if _is_quantity(batch, name) else np.isfinite(_numbers(batch, name))
-    )
+    if _is_quantity(batch, name):
+        return {f"have no {name}": ~has_value(batch, name)}
+    known = np.isfinite(_numeric_column(batch, name))
     return {f"have no {name}": ~known}
 
 
@@ -49,10 +49,10 @@ def trend_of(
     if not name:
         return Trend(galaxies, galaxies.x.value)
     if _is_quantity(batch, name):
-        own, unit = measured_of(batch, name, rows), batch[name].attrs.get("units", "")
+        measured, unit = measured_of(batch, name, rows), batch[name].attrs.get("units", "")
     else:
-        own, unit = _of_column(batch, name, rows), column_of(batch, name)[1]
-    x = Covariate(own.centre, 0 * own.centre)
+        measured, unit = _of_column(batch, name, rows), column_of(batch, name)[1]
+    x = Covariate(measured.centre, 0 * measured.centre)
     if rows.size < FEWEST or not np.ptp(x.value):
         raise LyakitError(f"A trend needs at least {FEWEST} galaxies, which differ in {name}.")
     if (
@@ -61,17 +61,18 @@ def trend_of(
         and all(galaxies.columns[name].priors)
     ):
         galaxies = replace(galaxies, against=name)
-    elif np.sqrt(np.mean(own.scale**2)) > NEGLIGIBLE * x.value.std():
-        x = own.values(infer(own, shapes_for(own, name, None, True, False), effective=50))
+    elif np.sqrt(np.mean(measured.scale**2)) > NEGLIGIBLE * x.value.std():
+        shapes = shapes_for(measured, name, asked=None, is_pure=True, shared=False)
+        x = measured.values(infer(measured, shapes, effective=50))
     scale = np.sqrt(x.value.var() + np.mean(x.error**2))
-    return Trend(replace(galaxies, x=x), own.centre, float(x.value.mean()), float(scale), unit)
+    return Trend(replace(galaxies, x=x), measured.centre, float(x.value.mean()), float(scale), unit)
 
 
 def _is_quantity(batch: xr.Dataset, name: str) -> bool:
     return f"{name}_p50" in batch
 
 
-def _numbers(batch: xr.Dataset, name: str) -> Array:
+def _numeric_column(batch: xr.Dataset, name: str) -> Array:
     values, _ = column_of(batch, name)
     if values.dtype.kind not in "fiu":
         raise LyakitError(
@@ -83,6 +84,6 @@ def _numbers(batch: xr.Dataset, name: str) -> Array:
 def _of_column(batch: xr.Dataset, name: str, rows: Array) -> Measured:
     """A catalogue's column, with any column of its errors."""
     headings = [form.format(name) for form in ERRORS if f"input_{form.format(name)}" in batch]
-    values = _numbers(batch, name)[rows]
-    errors = abs(np.nan_to_num(_numbers(batch, headings[0])[rows])) if headings else 0 * values
-    return Measured.of_errors(values, errors)
+    values = _numeric_column(batch, name)[rows]
+    errors = np.nan_to_num(_numeric_column(batch, headings[0])[rows]) if headings else 0 * values
+    return Measured.of_errors(values, abs(errors))

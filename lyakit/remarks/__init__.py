@@ -80,22 +80,22 @@ def add_remark(remarks: Remarks, where: Any, code: str, /, **values: Any) -> Non
 
 
 def flags_of(remarks: Iterable[Remark]) -> list[str]:
-    return list({one.name: None for one in remarks if one.is_flag})
+    return list({remark.name: None for remark in remarks if remark.is_flag})
 
 
 def warnings_of(remarks: Iterable[Remark]) -> dict[str, str]:
     """Each flag with its explanation, which gives every reason for it."""
     reasons: dict[str, dict[str, None]] = {}
-    for one in (one for one in remarks if one.is_flag):
-        reasons.setdefault(one.name, {})[one.text] = None
+    for remark in (remark for remark in remarks if remark.is_flag):
+        reasons.setdefault(remark.name, {})[remark.text] = None
     return {flag: " ".join(texts) for flag, texts in reasons.items()}
 
 
 def notes_of(remarks: Iterable[Remark]) -> list[str]:
-    return list({one.text: None for one in remarks if not one.is_flag})
+    return list({remark.text: None for remark in remarks if not remark.is_flag})
 
 
 def in_words(remarks: Sequence[Remark]) -> dict[str, Any]:
     """The `warnings` and the `notes`, and which of those are routine."""
-    routine = notes_of(one for one in remarks if one.code in {*ROUTINE, ROUTINE_NOTES})
+    routine = notes_of(remark for remark in remarks if remark.code in {*ROUTINE, ROUTINE_NOTES})
     return {"warnings": warnings_of(remarks), "notes": notes_of(remarks), ROUTINE_NOTES: routine}

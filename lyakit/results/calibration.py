@@ -92,7 +92,7 @@ class Calibration:
         galaxies. `medians` are those of its features."""
         remarks: Remarks = [[] for _ in z]
         self.add_remarks(remarks, medians, z, resolution)
-        return [notes_of(own)[0] for own in remarks], list(map(warnings_of, remarks))
+        return [notes_of(row)[0] for row in remarks], list(map(warnings_of, remarks))
 
     def add_remarks(self, remarks: Remarks, medians: Values, z: Array, resolution: Array) -> None:
         """The same, as codes with values that are added to each line's `remarks`."""

@@ -13,7 +13,7 @@ from lyakit.results.symbols import limited
 
 PERCENTILES = 16, 50, 84
 STATISTICS = "chi2_red", "ks", "error_scale", "line_snr", "p_lya", "z_line"
-"""Those that every table has."""
+"""The statistics that every table has."""
 
 
 def in_order(results: Results) -> dict[str, Quantity]:

@@ -74,7 +74,7 @@ class Results:
 
     @classmethod
     def failed(cls, failures: Mapping[int, Exception]) -> Self:
-        """From the reason for each galaxy, by its position."""
+        """The results of galaxies that all failed, from each one's error by its position."""
         outcomes = [Outcome(failure=error) for error in failures.values()]
         return cls(np.array(list(failures), int), outcomes)
 
@@ -112,8 +112,8 @@ class Results:
 
     @property
     def flags(self) -> Array:
-        """Each galaxy's, as text with spaces between them."""
-        return np.array([" ".join(flags_of(one.remarks)) for one in self.outcomes], object)
+        """Each galaxy's flags, as text with spaces between them."""
+        return np.array([" ".join(flags_of(outcome.remarks)) for outcome in self.outcomes], object)
 
     @property
     def failures(self) -> list[Exception]:
@@ -131,7 +131,7 @@ class Results:
         return replace(self, outcomes=outcomes)
 
     def quantity(self, name: str) -> Quantity:
-        """That of this name, which is all NaN if no galaxy has it."""
+        """The quantity of this name, which is all NaN if no galaxy has it."""
         return self.quantities.get(name) or _joined([], len(self))
 
     def statistic(self, name: str) -> Array:

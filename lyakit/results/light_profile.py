@@ -7,7 +7,7 @@ from lyakit._support.constants import LYA
 from lyakit.finding.windows import LineWindows, bridged
 
 EDGES = np.linspace(-6, 6, 49)
-"""Rest Å about the peak."""
+"""The edges of the bins, in rest Å from the peak."""
 SHARES = {"flux": (1, [0.16, 0.5, 0.84]), "core": (2, [0.1, 0.5, 0.9])}
 """The power of the flux that is summed, and its three quantiles."""
 NAMES = [f"{kind}_{part}" for kind in SHARES for part in ("offset", "blue_width", "red_width")]

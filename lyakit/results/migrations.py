@@ -119,7 +119,7 @@ def _batch_from_1(dataset: xr.Dataset, about: dict[str, Any]) -> tuple[xr.Datase
 
 def _result_from_2(dataset: xr.Dataset, about: dict[str, Any]) -> tuple[xr.Dataset, dict[str, Any]]:
     remarks = worded(about.pop("warnings"), about.pop("notes"))
-    return dataset, about | {"remarks": [one._asdict() for one in remarks], "marks": {}}
+    return dataset, about | {"remarks": [remark._asdict() for remark in remarks], "marks": {}}
 
 
 def priors_of(about: Mapping[str, Any]) -> Callable[[float], dict[str, Prior]] | None:
@@ -173,14 +173,14 @@ def _constraints(
     priors: Sequence[Mapping[str, Prior]],
     is_supplied: Array,
 ) -> dict[str, Array]:
-    """Of each quantity, (n,), from its samples, (n, k). UNKNOWN where they or the prior lack."""
+    """Each quantity's constraint, (n,), from its samples, (n, k); UNKNOWN if it cannot be told."""
     found = {name: np.full(len(priors), UNKNOWN) for name in fitted}
     for name in fitted:
-        is_known = np.isfinite(samples[name][:, 0]) & [name in own for own in priors]
+        is_known = np.isfinite(samples[name][:, 0]) & [name in given for given in priors]
         if (rows := np.flatnonzero(is_known)).size:
-            own = [priors[row][name] for row in rows.tolist()]
+            given = [priors[row][name] for row in rows.tolist()]
             percentiles = np.quantile(samples[name][rows], SHARES, axis=1).T
-            found[name][rows] = constraint_of(percentiles, own)[0]
+            found[name][rows] = constraint_of(percentiles, given)[0]
     parameters = np.nan_to_num(np.stack([samples[name][:, :256] for name in fitted], axis=1))
     codes = np.column_stack(list(found.values()))
     for name in (name for name in samples if name not in (*fitted, "z_sys")):

@@ -34,9 +34,9 @@ def describe_modes(values: Values, scales: Collection[str]) -> list[dict[str, An
 def has_modes(ordered: Values, scales: Collection[str]) -> Array:
     """Whether each of n posteriors has several, from each parameter's sorted samples, (n, k)."""
     # Some of the samples show a valley well enough for a second look.
-    some = [_stretched(x[:, :: max(x.shape[1] // 200, 1)], n in scales) for n, x in ordered.items()]
-    depths = _valleys(np.concatenate(some), LEAST_WEIGHT * some[0].shape[1])[0]
-    return np.asarray(depths.reshape(len(some), -1, BINS).min(axis=(0, 2)) < 2 * VALLEY_DEPTH)
+    few = [_stretched(x[:, :: max(x.shape[1] // 200, 1)], n in scales) for n, x in ordered.items()]
+    depths = _valleys(np.concatenate(few), LEAST_WEIGHT * few[0].shape[1])[0]
+    return np.asarray(depths.reshape(len(few), -1, BINS).min(axis=(0, 2)) < 2 * VALLEY_DEPTH)
 
 
 def _stretched(samples: Array, is_scale: bool) -> Array:

@@ -106,7 +106,7 @@ class Result(Exportable):
 
     @property
     def priors(self) -> dict[str, Prior]:
-        """Those of the fit, rebuilt from its provenance."""
+        """The priors of the fit, rebuilt from its provenance."""
         return {name: rebuild_prior(prior) for name, prior in self.provenance["priors"].items()}
 
     def to_dict(self) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class Result(Exportable):
             names = {name: f"other{number}_{name}" for name in {*other.variables, *other.dims}}
             parts.append(other.rename(names))
         # With its text, a remark does not depend on the codes of any later release.
-        remarks = [one._replace(wording=one.text)._asdict() for one in self.remarks]
+        remarks = [remark._replace(wording=remark.text)._asdict() for remark in self.remarks]
         metadata = self._metadata() | _plain({"remarks": remarks, "marks": self.spectrum.attrs})
         storage.save(xr.merge(parts, combine_attrs="override"), path, KIND, metadata, overwrite)
 

@@ -16,9 +16,9 @@ from lyakit.stacking.members import RestFrame
 
 Combination: TypeAlias = Literal["mean", "median"]
 FEWEST = 2
-"""Spectra in a stack."""
+"""A stack needs at least so many spectra."""
 LEAST_COVERED = 0.5
-"""Of a pixel, by one spectrum; and of the spectra, at one pixel."""
+"""A spectrum must cover this share of a pixel, and a pixel needs this share of the spectra."""
 MOST_PIXELS = 20_000
 BLUEST = 850.0
 """Rest Å, a little beyond the Lyman limit."""
@@ -114,15 +114,15 @@ def _averaged(exposures: Sequence[Surroundings], edges: Array) -> tuple[Array, A
 
 def _rebinned(exposure: Surroundings, edges: Array) -> tuple[Array, Array]:
     """Its flux and error between these `edges`: zero and infinite where it has too little."""
-    own, good = bin_edges(exposure.wavelength), exposure.error < np.inf
-    widths, at = np.diff(own), np.clip(edges, own[0], own[-1])
+    old_edges, good = bin_edges(exposure.wavelength), exposure.error < np.inf
+    widths, at = np.diff(old_edges), np.clip(edges, old_edges[0], old_edges[-1])
 
     def summed(values: Array) -> Array:
-        return np.asarray(np.diff(np.interp(at, own, running_total(values * widths))))
+        return np.asarray(np.diff(np.interp(at, old_edges, running_total(values * widths))))
 
     has, span = summed(good) > LEAST_COVERED * np.diff(edges), np.maximum(np.diff(at), 1e-12)
     # A spline through the running total conserves the flux, and adds no blur of its own.
-    flux = np.diff(CubicSpline(own, running_total(exposure.flux * widths))(at)) / span
+    flux = np.diff(CubicSpline(old_edges, running_total(exposure.flux * widths))(at)) / span
     variance = summed(
         np.where(good, exposure.error, 0) ** 2 * np.minimum(widths, np.median(np.diff(edges)))
     )

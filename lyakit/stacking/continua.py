@@ -23,17 +23,17 @@ NO_CONTINUUM = "No continuum is detected, even in all the spectra that have no m
 
 def over_continua(members: Sequence[RestFrame | str]) -> list[RestFrame | str]:
     """The members of one stack, whose mean continuum is then 1; or why each is left out."""
-    divided, own = list(members), {}
-    for at, one in enumerate(members):
-        if isinstance(one, RestFrame) and one.continuum.from_photometry:
+    divided, measured = list(members), {}
+    for at, member in enumerate(members):
+        if isinstance(member, RestFrame) and member.continuum.from_photometry:
             # Errors in a magnitude raise the mean of 1 / level by this factor.
-            excess = np.exp((one.continuum.error / one.continuum.level) ** 2 / 2)
-            divided[at] = _divided(one, one.continuum.level * excess, 0)
-        elif isinstance(one, RestFrame):
-            divided[at], own[at] = NO_CONTINUUM, one
-    if own and (found := _divisors([one.continuum for one in own.values()])):
-        for (at, one), divisor, lift in zip(own.items(), *found, strict=True):
-            divided[at] = _divided(one, float(divisor), lift)
+            excess = np.exp((member.continuum.error / member.continuum.level) ** 2 / 2)
+            divided[at] = _divided(member, member.continuum.level * excess, 0)
+        elif isinstance(member, RestFrame):
+            divided[at], measured[at] = NO_CONTINUUM, member
+    if measured and (found := _divisors([member.continuum for member in measured.values()])):
+        for (at, member), divisor, lift in zip(measured.items(), *found, strict=True):
+            divided[at] = _divided(member, float(divisor), lift)
     return divided
 
 
@@ -46,7 +46,7 @@ def _divisors(continua: Sequence[Continuum]) -> tuple[Array, Array] | None:
     galaxy's line and continuum then have the same weight on average, so the stack keeps their
     ratio. There are no divisors if even the stack would show no continuum.
     """
-    level, error = np.array([(one.level, one.error) for one in continua]).T
+    level, error = np.array([(continuum.level, continuum.error) for continuum in continua]).T
     at_zero = max(AT_ZERO, OF_RARE * np.quantile(level / error, RARE))
     root = np.hypot(level, 2 * at_zero * error)
     divisor, lift = (level + root) / 2, error**2 / root

@@ -97,17 +97,18 @@ class Shifting(Measuring):
 
     def run(self, galaxies: Galaxies, job: Job) -> Results:
         lines, z = galaxies[0], job.z[galaxies[0].index]
-        seen = observe_galaxies(galaxies, remarks := remarks_on(galaxies), z, z_error=0)
+        observation = observe_galaxies(galaxies, remarks := remarks_on(galaxies), z, z_error=0)
         photometry = [known.photometry for known in job.known_of(lines)]
-        uv, own = photometric_continuum(lines, z, photometry, remarks), seen.profiles.continuum
+        uv, profiles = photometric_continuum(lines, z, photometry, remarks), observation.profiles
+        measured, others = profiles.continuum, observation.exposures
         has_uv = np.isfinite(uv.level)
-        level = (1 + z) * np.where(has_uv, uv.level, own.level)
-        error = (1 + z) * np.where(has_uv, uv.level * uv.spread, own.error)
-        used = [own.used, *(_gave_continuum(one, seen) for one in seen.exposures)]
-        height = seen.profiles.unit * (seen.profiles.smooth * seen.profiles.near).max(axis=1)
-        scales = _scales(seen, height, has_uv, z, self._normalise)
-        exposures = [_in_rest_frame(one, z, height, scales) for one in (lines, *seen.exposures)]
-        offsets = np.where(lines.is_forced, np.nan, velocity(seen.red, LYA * (1 + z)))
+        level = (1 + z) * np.where(has_uv, uv.level, measured.level)
+        error = (1 + z) * np.where(has_uv, uv.level * uv.spread, measured.error)
+        used = [measured.used, *(_gave_continuum(window, observation) for window in others)]
+        height = profiles.unit * (profiles.smooth * profiles.near).max(axis=1)
+        scales = _scales(observation, height, has_uv, z, self._normalise)
+        exposures = [_in_rest_frame(window, z, height, scales) for window in (lines, *others)]
+        offsets = np.where(lines.is_forced, np.nan, velocity(observation.red, LYA * (1 + z)))
         blurs, is_cgs, outcomes = SPEED_OF_LIGHT / lines.resolving_power, lines.in_cgs, []
         for row, step in enumerate(lines.step.tolist()):
             if not scales[row] > 0:
@@ -116,7 +117,7 @@ class Shifting(Measuring):
             galaxy = partial(
                 RestFrame,
                 exposures=[pixels.select(row) for pixels in exposures],
-                left_out=len(seen.others),
+                left_out=len(observation.others),
                 z=float(z[row]),
                 scale=float(scales[row]),
                 unit=F_LAMBDA if is_cgs[row] else lines.stated_unit,
@@ -132,9 +133,9 @@ class Shifting(Measuring):
         return Results(lines.index, outcomes)
 
 
-def _gave_continuum(exposure: LineWindows, seen: Observation) -> Array:
+def _gave_continuum(exposure: LineWindows, observation: Observation) -> Array:
     """(1, M): which of a further exposure's pixels lie where the first's gave the continuum."""
-    first, used = seen.profiles.lines.surroundings.wavelength, seen.profiles.continuum.used
+    first, used = observation.lines.surroundings.wavelength, observation.profiles.continuum.used
     return np.asarray(np.interp(exposure.surroundings.wavelength, first[0], used[0]) > 0.5)
 
 
@@ -151,16 +152,16 @@ def _in_rest_frame(lines: LineWindows, z: Array, height: Array, scales: Array) -
 
 
 def _scales(
-    seen: Observation, height: Array, has_uv: Array, z: Array, normalise: Normalisation
+    observation: Observation, height: Array, has_uv: Array, z: Array, normalise: Normalisation
 ) -> Array:
     """What each rest-frame flux density is divided by; NaN where that is not known."""
-    lines, level = seen.profiles.lines, seen.profiles.continuum
-    has_line = ~lines.is_forced & (seen.flux.flux > 0)
-    has_continuum = has_uv | ~(level.in_tail | is_subtracted(seen, "auto"))
+    lines, level = observation.lines, observation.profiles.continuum
+    has_line = ~lines.is_forced & (observation.flux.flux > 0)
+    has_continuum = has_uv | ~(level.in_tail | is_subtracted(observation, "auto"))
     scale, is_usable = {
         "none": (np.ones(len(z)), np.ones(len(z), bool)),
         "continuum": (np.ones(len(z)), has_continuum),  # Its divisor depends on the whole stack.
-        "flux": (seen.flux.flux, has_line),
+        "flux": (observation.flux.flux, has_line),
         "peak": (height * (1 + z), has_line),
         "luminosity": (1 / sphere_area(np.maximum(z, NEAREST)), lines.in_cgs & (z > NEAREST)),
     }[normalise]

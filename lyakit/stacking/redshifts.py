@@ -14,7 +14,6 @@ from lyakit.catalogues.runner import analyse_rows
 from lyakit.inference.method import Method
 from lyakit.model.parameters import REDSHIFT
 from lyakit.model.prior_choice import MOST_SYSTEMIC_ERROR, check_systemic_error, rounding_step
-from lyakit.remarks import flags_of
 from lyakit.results.galaxies import OK, Results
 from lyakit.spectra.readers.table import heading_for, plain_name
 
@@ -22,12 +21,12 @@ FEWEST_ROUNDED = 8
 """So many different redshifts are not all round by chance."""
 NO_SURE_LINE = "Its line is too doubtful to estimate a redshift from."
 KEPT = 8
-"""Samples of each estimate, of which only the percentiles are used."""
+"""So many samples are kept of each estimate, since only its percentiles are used."""
 
 
 @dataclass
-class Redshifts:
-    """Each array has an entry for each galaxy.
+class Systemic:
+    """The systemic redshifts of a stack. Each array has an entry for each galaxy.
 
     Attributes:
         z: the systemic redshift if it `is_known`, and else a guess or NaN.
@@ -47,8 +46,8 @@ class Redshifts:
 
 def given_redshifts(
     rows: Catalogue, groups: list[Array], z: Any, z_error: Any, estimates: bool
-) -> Redshifts:
-    """Those of the `groups` of rows, from the arguments of `stack_spectra`.
+) -> Systemic:
+    """The redshifts of the `groups` of rows, from the arguments of `stack_spectra`.
 
     If a method `estimates` them, only a `z_prior` is known.
     """
@@ -83,7 +82,7 @@ def given_redshifts(
     z, error, is_known = z[best], error[best], is_known[best]
     steps = rounding_step(np.unique(z[is_known & np.isnan(error)]))
     rounded = float(steps.min()) if steps.size >= FEWEST_ROUNDED else 0.0
-    return Redshifts(z, error, is_known, rounded, failures, from_batch)
+    return Systemic(z, error, is_known, rounded, failures, from_batch)
 
 
 def _left_out(rows: Catalogue, z_error: Array, uses_z_sys: bool) -> dict[int, str]:
@@ -106,7 +105,7 @@ def _left_out(rows: Catalogue, z_error: Array, uses_z_sys: bool) -> dict[int, st
 
 
 def estimate(
-    redshifts: Redshifts,
+    redshifts: Systemic,
     method: Method,
     catalogue: Catalogue,
     groups: list[Array],
@@ -128,7 +127,7 @@ def estimate(
     results = Results.joined(block.without_details() for block in blocks)
     z_sys = results.quantity("z_sys").at
     # Peaks of the noise, once aligned, would add up to a line.
-    is_doubtful = np.array(["doubtful_line" in flags_of(one.remarks) for one in results.outcomes])
+    is_doubtful = np.array(["doubtful_line" in flags.split() for flags in results.flags])
     errors = np.where(is_doubtful, np.inf, z_sys.error)
     for row in best_of_each(galaxy[results.index].tolist(), errors).tolist():
         at = int(galaxy[results.index[row]])

@@ -32,7 +32,7 @@ from lyakit.spectra.stacked import PHOTOMETRIC_ERROR, UNITS, dimming_of
 from lyakit.stacking.combining import FEWEST, Combination, blur_of, stacked
 from lyakit.stacking.continua import over_continua
 from lyakit.stacking.members import Normalisation, RestFrame, Shifting
-from lyakit.stacking.redshifts import Redshifts, estimate, given_redshifts
+from lyakit.stacking.redshifts import Systemic, estimate, given_redshifts
 
 FLUXES = "flux", "error", "scatter", "bootstrap"
 HALF_RANGE, COARSE_HALF_RANGE = 60.0, 540.0
@@ -118,10 +118,10 @@ def stack_spectra(
         redshifts = given_redshifts(rows, groups, z, z_error, bool(estimator))
         if estimator:
             alone = list(np.arange(len(groups))[:, None])
-            catalogue, own = (galaxies, alone) if estimator.combines_spectra else (rows, groups)
-            estimate(redshifts, estimator, catalogue, own, wanted, seed, progress)
+            catalogue, sets = (galaxies, alone) if estimator.combines_spectra else (rows, groups)
+            estimate(redshifts, estimator, catalogue, sets, wanted, seed, progress)
         members = _members(shifting, galaxies, wanted, redshifts, progress)
-    units = {one.unit or "none" for one in members.values() if isinstance(one, RestFrame)}
+    units = {member.unit or "none" for member in members.values() if isinstance(member, RestFrame)}
     if how.normalise == "none" and len(units) > 1:
         raise LyakitError(
             f"The spectra have different flux units ({', '.join(sorted(units))}). Normalise them, "
@@ -132,13 +132,12 @@ def stack_spectra(
     for label, part in parts.items():
         chosen = [members[at] for at in part.tolist()]
         chosen = over_continua(chosen) if by_continuum else chosen
-        named = [(galaxies.names[at], one) for at, one in zip(part.tolist(), chosen, strict=True)]
+        named = list(zip([galaxies.names[at] for at in part.tolist()], chosen, strict=True))
         stack = _stack(label, named, how, seed)
         notes = _notes(named, how, redshifts, estimator)
         if uses_uv := by_continuum and ("m_uv" in galaxies.cells or shifting.config.m_uv):
-            count = sum(
-                one.continuum.from_photometry for one in chosen if isinstance(one, RestFrame)
-            )
+            used = (member for member in chosen if isinstance(member, RestFrame))
+            count = sum(member.continuum.from_photometry for member in used)
             notes.append(f"Continua from m_uv, which needs a physical flux unit: {count}.")
         if uses_uv or "ebv_mw" in galaxies.cells:
             notes += galaxies.advice
@@ -164,7 +163,7 @@ def _parts(rows: Catalogue, groups: list[Array], by: Any, bins: Bins) -> dict[st
 
 
 def _members(
-    shifting: Shifting, galaxies: Catalogue, wanted: Array, redshifts: Redshifts, progress: bool
+    shifting: Shifting, galaxies: Catalogue, wanted: Array, redshifts: Systemic, progress: bool
 ) -> dict[int, RestFrame | str]:
     """Each of the `wanted` galaxies in its rest frame, or why it cannot be used."""
     members: dict[int, RestFrame | str] = dict.fromkeys(wanted.tolist(), "It has no redshift.")
@@ -236,7 +235,7 @@ def _redshifted(stack: xr.Dataset, stretch: float) -> xr.Dataset:
 def _notes(
     named: list[tuple[str, RestFrame | str]],
     how: Stacking,
-    redshifts: Redshifts,
+    redshifts: Systemic,
     method: Method | None,
 ) -> list[str]:
     members = [member for _, member in named if isinstance(member, RestFrame)]
@@ -254,7 +253,8 @@ def _notes(
             for status, count in reasons.most_common(MOST_REASONS)
         )
         notes.append(f"Left out: {reasons.total()}. {why}")
-    if partial := [name for name, one in named if isinstance(one, RestFrame) and one.left_out]:
+    partial = [name for name, member in named if isinstance(member, RestFrame) and member.left_out]
+    if partial:
         notes.append(
             f"Galaxies with a spectrum left out: {len(partial)}, such as {partial[0]!r}. It "
             "differs from the one that shows the line best, in its unit, resolution, flux or peak."

@@ -81,8 +81,8 @@ def benchmark(
         study_journal(folder, run) as journal,
     ):
         scored = [
-            scores.accuracy(one).assign(one[["error", "rank"]].astype(np.float32))
-            for one in plan.answers(catalogues, cluster, progress, journal)
+            scores.accuracy(answers).assign(answers[["error", "rank"]].astype(np.float32))
+            for answers in plan.answers(catalogues, cluster, progress, journal)
         ]
         found = plan.labelled(_on_the_grid(scored, axes, plan.labels), "benchmark", run)
         if folder:

@@ -86,7 +86,7 @@ def diagnose(
     qualities = [Quality.read(quality)] if quality else trained.quality
     chunk = None if chunk is None else CHUNK.one(chunk)
 
-    shares = np.array([one.share for one in qualities])
+    shares = np.array([mix.share for mix in qualities])
     counts = np.diff(np.rint(count * shares.cumsum() / shares.sum()), prepend=0).astype(int)
     parts: list[xr.Dataset] = []
     for place in np.flatnonzero(counts).tolist():
@@ -139,19 +139,19 @@ def _importance(
             cutouts = mocks.cutouts
             other = [one_of(network.quality, rng).draw(rng) for _ in mocks.z]
             rest = (cutouts.edges[:, 1:] + cutouts.edges[:, :-1]) / (2 + 2 * mocks.z[:, None]) - LYA
-            seen = cutouts.weight > 0
-            height = cutouts.flux.max(axis=1, where=seen, initial=1e-9, keepdims=True)
+            good = cutouts.weight > 0
+            height = cutouts.flux.max(axis=1, where=good, initial=1e-9, keepdims=True)
             shapes = cutouts.flux / height
             block = [errors(mocks, told) for told in (cutouts, *_misinformed(cutouts, other))]
             # The line stays where it was found, or a scrambled piece might be taken for it.
             for offset in offsets:
-                inside, flux = seen & (abs(rest - offset) <= chunk / 2), shapes.copy()
+                inside, flux = good & (abs(rest - offset) <= chunk / 2), shapes.copy()
                 flux[inside] = rng.permutation(shapes[inside])
                 scrambled = replace(cutouts, flux=height * flux)
                 block.append(errors(mocks._replace(cutouts=scrambled), scrambled))
             blocks.append(block)
             profiles += [
-                np.interp(fine, x[ok], y[ok]) for x, y, ok in zip(rest, shapes, seen, strict=True)
+                np.interp(fine, x[ok], y[ok]) for x, y, ok in zip(rest, shapes, good, strict=True)
             ]
     if not blocks:
         raise LyakitError("None of the mocks shows a line. Raise their snr.")

@@ -59,7 +59,7 @@ class MockCatalogue:
         return self.galaxies.count
 
     def truths(self) -> dict[str, Array]:
-        """None are known beforehand: each block is made with its own."""
+        """No truth is known beforehand, since each block draws its own."""
         return {}
 
     def blocks(self, rows: Sequence[int], size: int) -> Iterator[Callable[[], Block]]:
@@ -97,10 +97,10 @@ class MockCatalogue:
 
 def _padded(spectra: list[Spectra]) -> Spectra:
     """Single spectra on even pixels, made as long as the longest with bad ones."""
-    size = max(one.flux.size for one in spectra)
+    size = max(spectrum.flux.size for spectrum in spectra)
     arrays = np.full((len(Spectra._fields), len(spectra), size), np.nan)
-    for row, one in enumerate(spectra):
-        first, second = one.wavelength[0, :2]
+    for row, spectrum in enumerate(spectra):
+        first, second = spectrum.wavelength[0, :2]
         arrays[0, row] = first + (second - first) * np.arange(size)
-        arrays[1:, row, : one.flux.size] = np.concatenate(one[1:])
+        arrays[1:, row, : spectrum.flux.size] = np.concatenate(spectrum[1:])
     return Spectra(*arrays)

@@ -31,6 +31,7 @@ from lyakit.registry import installed, load_geometry
 from lyakit.remarks import ROUTINE_NOTES
 from lyakit.results.result import Result
 from lyakit.results.summary import format_remarks, format_rows, percentiles, rounded
+from lyakit.spectra.many import is_many
 from lyakit.spectra.readers import open_if_netcdf
 from lyakit.spectra.readers.cells import is_number
 from lyakit.spectra.readers.table import read_table
@@ -135,9 +136,9 @@ def rank_models(
 def is_catalogue(given: Any) -> bool:
     """Whether it is a path, a table, a Dataset of many spectra, or a list with paths or rows."""
     if isinstance(given, xr.Dataset):
-        return "flux" in given and given["flux"].ndim > 1
+        return is_many(given)
     if isinstance(given, list | tuple):
-        return any(isinstance(one, str | os.PathLike | dict) for one in given)
+        return any(isinstance(entry, str | os.PathLike | dict) for entry in given)
     return isinstance(given, str | os.PathLike) or hasattr(given, "columns")
 
 
@@ -164,12 +165,12 @@ def _models(
     loaded, left_out = _installed() if geometries is None else (map(load_geometry, geometries), {})
     methods, known = {}, {"z", "z_sys"}
     for geometry in loaded:
-        own = FitConfig.of(base, geometry=geometry, emulator=None, grid=None, priors={})
-        names = {"z", "z_sys", *(p.name for p in _fitting(own).problems.fullest.parameters)}
+        config = FitConfig.of(base, geometry=geometry, emulator=None, grid=None, priors={})
+        names = {"z", "z_sys", *(p.name for p in _fitting(config).problems.fullest.parameters)}
         known |= names
         priors = {name: prior for name, prior in base.priors.items() if name in names}
         for label, flow in _flows(geometry, priors).items():
-            methods[geometry.name + label] = _fitting(FitConfig.of(own, priors=flow | priors))
+            methods[geometry.name + label] = _fitting(FitConfig.of(config, priors=flow | priors))
     for name in base.priors.keys() - known:
         raise unknown_name("parameter", name, known)
     if not methods:

@@ -32,7 +32,7 @@ DOUBTS = "poor_fit", "unconverged"
 """The flags that a ranking shows for each model."""
 RESAMPLES = 2000
 KEPT = 32
-"""Samples of each posterior, which a ranking of a sample does not use."""
+"""So few samples are kept of each posterior, since a ranking needs only the evidence."""
 FEWEST_GALAXIES = 2
 
 
@@ -144,18 +144,19 @@ def rank_sample(
     progress: bool,
 ) -> SampleRanking:
     """`methods` fit each model, by its name. A galaxy has the seed that a batch would give it."""
-    count, runs = len(galaxies), {n: Run(one.config, seed, KEPT) for n, one in methods.items()}
+    count = len(galaxies)
+    runs = {name: Run(method.config, seed, KEPT) for name, method in methods.items()}
     blocks = galaxies.blocks(range(count), next(iter(runs.values())).block_size(count))
     status, found = np.full(count, OK, object), np.full((count, len(runs), 4), np.nan)
     with closing(cluster.as_completed(partial(_rank_block, runs), blocks, _crashed)) as done:
-        finished = (one for _, block in done for one in block.items())
+        finished = (entry for _, block in done for entry in block.items())
         for row, outcome in progress_of(finished, count, "Fitting models", progress):
             if isinstance(outcome, str):
                 status[row] = outcome
             else:
                 found[row] = outcome
     if (usable := int((status == OK).sum())) < FEWEST_GALAXIES:
-        why = "".join(f" The first that failed: {one}" for one in status[status != OK][:1])
+        why = "".join(f" The first that failed: {reason}" for reason in status[status != OK][:1])
         raise LyakitError(
             f"A sample needs at least {FEWEST_GALAXIES} galaxies, but of the catalogue's {count}, "
             f"{usable} can be used.{why}"
@@ -191,7 +192,7 @@ def _rank_block(runs: Mapping[str, Run], block: Block) -> dict[int, str | Array]
             fits.append(results.without_details())
         found |= {row: _of_galaxy(list(runs), fits, at) for at, row in enumerate(rows.tolist())}
     found |= {row: status_of(error) for row, error in unread.items()}
-    return {int(block.index[row]): one for row, one in found.items()}
+    return {int(block.index[row]): entry for row, entry in found.items()}
 
 
 def _of_galaxy(models: Sequence[str], fits: Sequence[Results], row: int) -> str | Array:

@@ -76,17 +76,17 @@ def accuracy(found: xr.Dataset) -> xr.Dataset:
 
 def agreement(found: xr.Dataset) -> xr.Dataset:
     """Between each `fitter`'s medians and each `other_fitter`'s (zELDA paper, Fig. 17)."""
-    own = scaled(found["p50"])
+    medians = scaled(found["p50"])
     # Redshifts of different galaxies would correlate perfectly: compare their errors.
-    own = own - scaled(found["truth"]).where(found["parameter"].isin(REDSHIFTS)).fillna(0)
-    other = own.rename(fitter="other_fitter")
+    medians = medians - scaled(found["truth"]).where(found["parameter"].isin(REDSHIFTS)).fillna(0)
+    other = medians.rename(fitter="other_fitter")
     with quiet_about_nan():
         return xr.Dataset(
             {
-                "mean_difference": (own - other).mean("spectrum"),
-                "difference_scatter": (own - other).std("spectrum"),
-                "pearson": xr.corr(own, other, "spectrum").where(
-                    (own - other).count("spectrum") > 2
+                "mean_difference": (medians - other).mean("spectrum"),
+                "difference_scatter": (medians - other).std("spectrum"),
+                "pearson": xr.corr(medians, other, "spectrum").where(
+                    (medians - other).count("spectrum") > 2
                 ),
             }
         )
@@ -134,13 +134,13 @@ def format_scores(found: xr.Dataset) -> str:
     units = found["unit"].sel(parameter=names).values
     rows = [("", "fitted", "failed", "seconds", *names), ("", "", "", "", *units)]
     for index, method in enumerate(found["fitter"].values):
-        one = typical.isel(fitter=index).sel(parameter=names, level=0.68)
+        scored = typical.isel(fitter=index).sel(parameter=names, level=0.68)
         cells = [
             "" if np.isnan(s) else f"{s:.2f}" + ("" if np.isnan(c) else f" ({c:.0%})")
-            for s, c in zip(one["rms"].values, one["coverage"].values, strict=True)
+            for s, c in zip(scored["rms"].values, scored["coverage"].values, strict=True)
         ]
         counts = (str(int(found[n].isel(fitter=index).sum())) for n in ("fitted", "failed"))
-        rows.append((str(method), *counts, f"{float(one['median_seconds']):.2g}", *cells))
+        rows.append((str(method), *counts, f"{float(scored['median_seconds']):.2g}", *cells))
     over = ", as medians over the grid" if grid else ""
     key = f"The rms error (and the share of 68% intervals that hold the truth){over}."
     if found.attrs.get("mocks", 1) and found["failed"].any():

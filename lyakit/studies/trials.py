@@ -32,7 +32,7 @@ from lyakit.studies.methods import Entrant
 from lyakit.studies.mocks import MockCatalogue
 
 SAMPLES = 256
-"""So many are kept of each posterior, for the truth's rank and for correlations."""
+"""So many samples are kept of each posterior, for the truth's rank and for correlations."""
 UNFINISHED = "unfinished.sqlite"
 
 
@@ -79,12 +79,12 @@ class Study(Config):
         shapes = [(limit, run.block_size(limit)) for run, limit in zip(runs, limits, strict=True)]
         done, truth = journal.done(), catalogues[0].truths()
         pending = []
-        for catalogue, own in zip(catalogues, starts.tolist(), strict=True):
+        for catalogue, firsts in zip(catalogues, starts.tolist(), strict=True):
             # Methods that take the same blocks share the reading or the making of them.
             for methods in groups_of(shapes):
                 limit, size = shapes[methods[0]]
-                rows = [row for row in range(limit) if own[methods[0]] + row not in done]
-                pending.append((catalogue, rows, size, {own[at]: runs[at] for at in methods}))
+                rows = [row for row in range(limit) if firsts[methods[0]] + row not in done]
+                pending.append((catalogue, rows, size, {firsts[at]: runs[at] for at in methods}))
         tasks = (
             _Task(by_start, _with_truth(block, truth))
             for catalogue, rows, size, by_start in pending
@@ -100,8 +100,8 @@ class Study(Config):
         total = sum(len(rows) * len(by_start) for _, rows, _, by_start in pending)
         for _ in progress_of(finished(), total, "Fits", progress):
             pass
-        for own in starts.tolist():
-            results = [results_of(journal.read(slice(start, start + count))) for start in own]
+        for firsts in starts.tolist():
+            results = [results_of(journal.read(slice(start, start + count))) for start in firsts]
             answers = _as_dataset(results, coords["parameter"], count, with_samples)
             yield scores.with_errors(answers.assign_coords(coords))
 
@@ -118,8 +118,8 @@ class Study(Config):
 
 @contextmanager
 def study_journal(folder: OutputFolder | None, run: Mapping[str, Any]) -> Iterator[Journal]:
-    """That of the study whose settings are `run`: in its folder until it has ended well, or else in
-    memory."""
+    """The journal of the study whose settings are `run`. It lies in the folder until the study has
+    ended well, or in memory if there is no folder."""
     with open_journal(folder.path / UNFINISHED if folder else None) as journal:
         if (earlier := journal.setting("run") or {}) != run:
             if folder and journal.done() and not folder.overwrite:
@@ -131,8 +131,8 @@ def study_journal(folder: OutputFolder | None, run: Mapping[str, Any]) -> Iterat
 
 
 class _Task(NamedTuple):
-    """`runs` are keyed by where their answers start in the journal. `block` is one, or what makes
-    one."""
+    """`runs` are keyed by where their answers start in the journal. `block` is a `Block`, or a
+    function that makes it."""
 
     runs: dict[int, Run]
     block: Any
@@ -178,22 +178,22 @@ def _as_dataset(
         return whole
 
     def by_parameter(take: Any) -> Any:
-        return stacked([np.stack([take(one, name) for name in names], axis=1) for one in results])
+        return stacked([np.stack([take(part, name) for name in names], axis=1) for part in results])
 
     arrays = {
-        "status": stacked([one.status for one in results], scores.NOT_RUN),
-        "flags": stacked([one.flags for one in results], ""),
+        "status": stacked([result.status for result in results], scores.NOT_RUN),
+        "flags": stacked([result.flags for result in results], ""),
     }
     for key in ("seconds", *scores.STATISTICS):
-        arrays[key] = stacked([one.statistic(key) for one in results])
+        arrays[key] = stacked([result.statistic(key) for result in results])
     for key in (f"p{percentile}" for percentile in PERCENTILES):
-        arrays[key] = by_parameter(lambda one, name, key=key: getattr(one.quantity(name).at, key))
-    arrays["rank"] = by_parameter(lambda one, name: one.statistics[f"rank {name}"])
+        arrays[key] = by_parameter(lambda part, name, key=key: getattr(part.quantity(name).at, key))
+    arrays["rank"] = by_parameter(lambda result, name: result.statistics[f"rank {name}"])
     if with_samples:
         arrays["samples"] = by_parameter(
-            lambda one, name: thinned(one.quantity(name).samples.astype(float), SAMPLES)
+            lambda result, name: thinned(result.quantity(name).samples.astype(float), SAMPLES)
         )
-    truth = np.fmax.reduce(by_parameter(lambda one, name: one.statistics[f"truth {name}"]))
+    truth = np.fmax.reduce(by_parameter(lambda result, name: result.statistics[f"truth {name}"]))
     dims = "fitter", "spectrum", "parameter", "sample"
     answers = xr.Dataset({name: (dims[: array.ndim], array) for name, array in arrays.items()})
     return answers.assign(truth=(dims[1:3], truth))

@@ -35,7 +35,7 @@ def check_reader(reader: Any, path: PathLike, **options: Any) -> None:
             # One with a negative priority is a last resort, which may take any file.
             require(not claims or part.priority < 0, f"claims {kind} that is not in its format")
         require(part.matches(SpectrumFile(load_bytes(path), Request())), "does not match its file")
-        others = [one for one in installed().parts if one.kind != "reader"]
+        others = [entry for entry in installed().parts if entry.kind != "reader"]
         alone = Part("reader", part.name, "", lambda: part)
         with patch.object(installed(), "parts", [*others, alone]):
             first, second = (read_spectrum(path, **options) for _ in range(2))

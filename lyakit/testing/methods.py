@@ -66,9 +66,9 @@ def check_fitter(fitter: Any, geometry: Any = "thin-shell", **truth: float) -> N
                 fits[index] = fit(window := lines.to_dataset(row), index)
                 _check_samples(fits[index], window, model, priors[index], APART[index], require)
             if part.takes_many:
-                own = [priors[index] for index in lines.index]
-                many = part.fit_many(lines, [model] * len(lines), own, [1] * len(lines))
-                for name, rows in many.checked(own[0], len(lines), part.name).items():
+                row_priors = [priors[index] for index in lines.index]
+                many = part.fit_many(lines, [model] * len(lines), row_priors, [1] * len(lines))
+                for name, rows in many.checked(row_priors[0], len(lines), part.name).items():
                     for samples, index in zip(rows, lines.index.tolist(), strict=True):
                         require(
                             _are_alike(samples, fits[index][name], priors[index][name]),
@@ -135,13 +135,13 @@ def _check_samples(
     posterior, rng = Posterior(window, model, priors), np.random.default_rng(1)
     if posterior.free != ["z"]:
         chosen = rng.integers(len(samples["z"]), size=BLIND_DRAWS)
-        own = {name: column[chosen] for name, column in samples.items()}
+        drawn = {name: column[chosen] for name, column in samples.items()}
         blind = {name: prior.quantile(rng.random(BLIND_DRAWS)) for name, prior in priors.items()}
-        by_chance = np.quantile(posterior.log_likelihood(blind | {"z": own["z"]}), BETTER_THAN)
+        by_chance = np.quantile(posterior.log_likelihood(blind | {"z": drawn["z"]}), BETTER_THAN)
         # Exact samples lie about ½ below the best for each parameter, which matters if the line
         # says little of them.
         require(
-            np.median(posterior.log_likelihood(own)) > by_chance - len(posterior.free) / 2,
+            np.median(posterior.log_likelihood(drawn)) > by_chance - len(posterior.free) / 2,
             "ignores the data: its gas matches a clear line no better than draws from the prior",
         )
 

@@ -71,7 +71,7 @@ def check_degrader(degrader: Any) -> None:
         first, second = (degrade(values, np.random.default_rng(1)) for _ in range(2))
         require(np.array_equal(first, second), "draws from a generator other than the batch's")
         if part.stage == Stage.NOISE:
-            _by_row(lambda some: errors_after([part], window, some), values, require)
+            _by_row(lambda subset: errors_after([part], window, subset), values, require)
         elif part.vectorised:
             _check_stacked(
                 part, replace(lines, line_spread=lines.line_spread * [[1], [1.6]]), values, require
@@ -131,8 +131,8 @@ def _check_stacked(part: Degrader, lines: LineWindows, values: Values, require: 
     together = part.prepare(pixels)(_batch_for(part, lines.flux.shape[1], values))
     for row, good in enumerate(lines.good):
         rows = slice(row * each, (row + 1) * each)
-        own = {name: column[rows] for name, column in values.items()}
-        alone = part.prepare(lines.to_dataset(row))(_batch_for(part, good.sum(), own))
+        subset = {name: column[rows] for name, column in values.items()}
+        alone = part.prepare(lines.to_dataset(row))(_batch_for(part, good.sum(), subset))
         if part.stage < Stage.PIXELS:
             # The two may come on different bins.
             flux = _rebinned(together, alone.edges)[rows]

@@ -67,8 +67,8 @@ def simulate(
     if "ew_in" in values:
         raise LyakitError("simulate runs one source at a time, so it takes no ew_in.")
     geometry = geometry if isinstance(geometry, Gas) else load_geometry(geometry)
-    own = [] if isinstance(geometry, Gas) else [p.name for p in geometry.parameters]
-    if temperature is not None and "temperature" in own:
+    names = [] if isinstance(geometry, Gas) else [p.name for p in geometry.parameters]
+    if temperature is not None and "temperature" in names:
         values["temperature"], temperature = temperature, None
     gas, default_offsets = _gas_and_offsets(geometry, values)
     gas = gas if temperature is None else replace(gas, temperature=temperature)
@@ -86,8 +86,8 @@ def simulate(
         """The observer's photons by bin, with one more beyond each end; then all that escaped."""
         rng = np.random.default_rng([seed, start])
         fates = engine.run(draw(rng, min(chunk, photons - start)), rng)
-        seen = fates.escaped & fates.in_view
-        counts = np.bincount(np.searchsorted(edges, fates.offset[seen]), None, edges.size + 1)
+        counted = fates.escaped & fates.in_view
+        counts = np.bincount(np.searchsorted(edges, fates.offset[counted]), None, edges.size + 1)
         return np.append(counts, fates.escaped.sum())
 
     starts = range(0, photons, chunk)

@@ -77,10 +77,10 @@ class Damped(lyakit.Geometry):
             raise lyakit.LyakitError(f"line is true, false or auto, not {line!r}.")
         self.line, self.parameters, self.window = line, PARAMETERS, WINDOW
         self.continuum = os.fspath(continuum) if isinstance(continuum, os.PathLike) else continuum
-        self._own = None if continuum is None else Continuum.read(continuum)
+        self._continuum = None if continuum is None else Continuum.read(continuum)
         self._tabulate(OFFSETS)
-        if own := self._own:
-            spans = (np.clip(WINDOW.span_for(r), *own.wavelength[[0, -1]]) for r in (True, False))
+        if given := self._continuum:
+            spans = (np.clip(WINDOW.span_for(r), *given.wavelength[[0, -1]]) for r in (True, False))
             span, coarse_span = (tuple(ends.tolist()) for ends in spans)
             self.window = replace(WINDOW, span=span, coarse_span=coarse_span)
             self._set_priors({"beta": (Fixed(0), None)})
@@ -129,7 +129,7 @@ class Damped(lyakit.Geometry):
         self._log_wavelength = np.log(wavelength / LYA).astype(np.float32)
         self._section = np.where(wavelength < LYMAN_LIMIT, 1e-17, lyakit.cross_section(wavelength))
         self._two_photon = (two_photon(wavelength) / two_photon(np.array(UV))).astype(np.float32)
-        shape = self._own.averaged(LYA + edges) if self._own else np.ones(offsets.size)
+        shape = self._continuum.averaged(LYA + edges) if self._continuum else np.ones(offsets.size)
         self._shape = shape.astype(np.float32)
         first, last = np.flatnonzero(abs(offsets * KMS_PER_ANGSTROM) < LINE_REACH)[[0, -1]]
         self._near = slice(first, last + 1)

@@ -7,7 +7,7 @@ import lyakit
 from lyakit import Gaussian, LogUniform, Tabulated
 
 COLUMNS = Gaussian(20.8, 1, 18, 23.5)
-"""Those that Mason et al. (2026) find in distant galaxies."""
+"""The column densities that Mason et al. (2026) find in distant galaxies."""
 NEBULAR = Gaussian(0.05, 0.12, -0.3, 1)
 """The ionised gas of a young galaxy gives up to about a fifth of its light at 1500 Å. Below zero,
 this stands for a continuum that curves the other way. With a bound at zero, every galaxy would seem
@@ -17,7 +17,7 @@ PARTLY_COVERED = lyakit.Uniform(0.5, 1)
 EMITTERS, MEDIAN_EW, EW_SCATTER = 0.8, 25.0, 0.55
 """This share of galaxies have a lognormal line, with these Å and dex, as at z = 5 to 6."""
 NO_LINE = LogUniform(0.01, 10)
-"""The Å of the others."""
+"""The equivalent widths of the other galaxies, in Å."""
 
 
 class _EquivalentWidths(Tabulated):

@@ -111,9 +111,9 @@ def _blurring(
             if is_compact:
                 sharpness = batch.values[SHARPNESS.name].reshape(len(kernels), -1)[rows].ravel()
                 parts = np.zeros((len(profiles), edges.size - 1), flux.dtype)
-                for sharper, some, weights in _nodes_around(sharpness):
+                for sharper, models, weights in _nodes_around(sharpness):
                     matrix = matrix_of(replace(kernel, sharper=sharper))
-                    parts[some] += weights * matrix.applied_to(profiles[some])
+                    parts[models] += weights * matrix.applied_to(profiles[models])
             else:
                 parts = matrix_of(kernel).applied_to(profiles)
             blurred[rows] = parts.reshape(len(rows), -1, edges.size - 1)
@@ -127,8 +127,8 @@ def _nodes_around(sharpness: Array) -> Iterator[tuple[float, Array, Array]]:
     position = np.log(sharpness) / SHARPNESS_STEP
     for node in range(int(np.floor(position.min())), int(np.ceil(position.max())) + 1):
         weights = (1 - abs(position - node)).astype(np.float32)
-        if (some := np.flatnonzero(weights > 0)).size:
-            yield float(np.exp(node * SHARPNESS_STEP)), some, weights[some, None]
+        if (models := np.flatnonzero(weights > 0)).size:
+            yield float(np.exp(node * SHARPNESS_STEP)), models, weights[models, None]
 
 
 def _widening(kernel: Kernel, offsets: Array, factors: Array) -> Kernel:

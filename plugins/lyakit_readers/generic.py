@@ -5,7 +5,7 @@ import xarray as xr
 from lyakit import Columns, Reader, SpectrumFile
 
 PIPELINE, GENERIC, LAST = -1, -2, -3
-"""Priorities."""
+"""The priorities of a pipeline's reader, a generic one, and the last resort."""
 
 
 def table_or_image(file: SpectrumFile) -> Columns:

@@ -31,14 +31,14 @@ def measured(
         places, centres: (m,) each input's rest Å from the maximum, and (n,) the true line centre's.
     """
     rows = np.unique(np.linspace(0, len(inputs) - 1, GALAXIES).astype(int))
-    sigma, some, centres = inputs.std(axis=0), inputs[rows], centres[rows]
-    answers, importance = network(some), np.zeros(EDGES.size - 1)
+    sigma, subset, centres = inputs.std(axis=0), inputs[rows], centres[rows]
+    answers, importance = network(subset), np.zeros(EDGES.size - 1)
     for place in np.unique(places):
         # A pixel may enter more than once, on different scales.
-        change = abs(network(some + STEP * sigma * (places == place)) - answers) / STEP
+        change = abs(network(subset + STEP * sigma * (places == place)) - answers) / STEP
         importance += np.histogram(place - centres, EDGES, weights=change)[0] / rows.size
     count = np.argmax(np.append(np.diff(places), -1) < 0) + 1
-    each = zip(some[:, :count], centres, strict=True)
+    each = zip(subset[:, :count], centres, strict=True)
     profiles = [np.interp(PROFILE, places[:count] - at, flux, 0, 0) for flux, at in each]
     stack = np.percentile(profiles, PERCENTILES, axis=0)
     return {"bins": importance.round(6).tolist(), "stack": stack.round(4).tolist()}

@@ -14,9 +14,9 @@ from lyakit_redshift import importance, peaks
 NODES = 1.5 * np.sinh(np.linspace(-1, 1, 97) * np.arcsinh(8 / 1.5))
 """Rest Å from the maximum at which the network sees the profile."""
 PLACES = np.concatenate([NODES[::2], NODES])
-"""Of each input: first the profile itself, and then the same on a logarithmic scale."""
+"""The rest Å of each input: first the profile itself, then the same on a logarithmic scale."""
 FAINTEST = 0.002
-"""Of the peak."""
+"""The logarithmic scale turns linear below this share of the peak."""
 FEWEST = 50
 QUANTILES = 200
 UNLIKE = 1.5

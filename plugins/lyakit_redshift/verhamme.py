@@ -37,7 +37,7 @@ class VerhammeFwhm(lyakit.VectorisedEstimator):
         return self._from_peaks(lyakit.peaks_of(lines))
 
     def estimate(self, spectra: xr.Dataset) -> xr.DataArray:
-        found = self.estimate_many(LineWindows.of(spectra), int)
+        found = self.estimate_many(LineWindows.of(spectra), seed_of=lambda _: 0)
         remarks: dict[str, Any] = {"warnings": found.warnings[0], "notes": found.notes[0]}
         return xr.DataArray(found.values["z_sys"][0], dims="sample", attrs=remarks)
 

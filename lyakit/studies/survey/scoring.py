@@ -41,7 +41,8 @@ class Scorer:
 
     @cached_property
     def _learners(self) -> list[int]:
-        return [i for i, one in enumerate(self.plan.estimators) if must_learn(load_method(one))]
+        methods = map(load_method, self.plan.estimators)
+        return [at for at, method in enumerate(methods) if must_learn(method)]
 
     def errors(self, count: int, cluster: Cluster) -> tuple[Array, Array, xr.Dataset]:
         """For the first `count` galaxies, (estimators, count): rest Å, and whether it is unseen.
@@ -65,13 +66,13 @@ class Scorer:
         """The scatter on unseen galaxies, on `estimator`, the training's `size` and `repeat`."""
         estimators, learning = self.plan.estimators, self.plan.learning
         test = np.arange(min(TEST_GALAXIES, self.count))
-        seen = [self.spectrograph.observe(values, n) for n, values in self._chunks(test)]
+        observed = [self.spectrograph.observe(values, n) for n, values in self._chunks(test)]
         scatter = np.full((len(estimators), len(learning.sizes), learning.repeats), np.nan)
         runs = [place for place in np.ndindex(scatter.shape) if place[0] in self._learners]
         for index, size, repeat in progress_of(runs, len(runs), "Learning curves", self.progress):
             share, seed = learning.sizes[size] / self.count, self.plan.seed + 1 + repeat
             trained, chosen = self._train(estimators[index], share, seed)
-            errors = np.concatenate([chunk.errors(load_method(trained)) for chunk in seen])
+            errors = np.concatenate([chunk.errors(load_method(trained)) for chunk in observed])
             scatter[index, size, repeat] = np.nanstd(errors[~np.isin(test, chosen)])
         return xr.DataArray(scatter, {"size": learning.sizes}, ("estimator", "size", "repeat"))
 
@@ -80,7 +81,7 @@ class Scorer:
         found = {i: x.importance() for i, x in parts.items() if isinstance(x, KnowsImportance)}
         if not found:
             return xr.Dataset()
-        each = [one.isel(parameter=0, drop=True) for one in found.values()]
+        each = [weights.isel(parameter=0, drop=True) for weights in found.values()]
         joined = xr.concat(each, "estimator", join="outer").assign_coords(estimator=list(found))
         joined = joined.reindex(estimator=range(len(trained))).drop_vars("estimator")
         return joined.rename(stack="training_stack", percentile="training_percentile")
@@ -96,10 +97,10 @@ class Scorer:
             )
         lines, z = [], [np.empty(0)]
         for number, values in self._chunks(chosen):
-            seen = self.spectrograph.observe(values, FOLLOW_UP + number)
+            observed = self.spectrograph.observe(values, FOLLOW_UP + number)
             # The far pixels hold no continuum here, and would be most of the sample's memory.
-            lines += [without_surroundings(group) for group in seen.lines]
-            z += [seen.z[group.index] for group in seen.lines]
+            lines += [without_surroundings(group) for group in observed.lines]
+            z += [observed.z[group.index] for group in observed.lines]
         part.train(lines, np.concatenate(z), seed)
         return Entrant(method=part), chosen
 
@@ -109,5 +110,5 @@ class Scorer:
 
 
 def _errors(spectrograph: Spectrograph, runs: list[Run], chunk: tuple[int, Values]) -> Array:
-    seen = spectrograph.observe(chunk[1], chunk[0])
-    return np.array([seen.errors(run.method) for run in runs])
+    observed = spectrograph.observe(chunk[1], chunk[0])
+    return np.array([observed.errors(run.method) for run in runs])
