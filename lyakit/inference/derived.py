@@ -73,7 +73,7 @@ def derived(
         )
     }
     if seen := rows.get("ew"):  # The data limit it even where the IGM could hide any line.
-        is_limit = seen.at.p05 <= OPEN_END * seen.at.p50
+        is_limit = (seen.at.p05 <= OPEN_END * seen.at.p50) | (seen.constraint == UPPER_LIMIT)
         rows["ew"] = seen._replace(constraint=np.where(is_limit, UPPER_LIMIT, MEASURED))
     return rows
 

@@ -17,6 +17,8 @@ from lyakit.model.priors import Prior, Uniform
 from lyakit.networks.mock_stream import LESSONS, Mocks
 
 ANY_Z = Uniform(-1, 100)
+FAR = 100.0
+"""Rest Å. A stray draw may lie so far off that it has no redshift."""
 LEAST_LOG_DENSITY = -15.0
 """A prior that is kept as a table may vanish at its very ends."""
 
@@ -28,7 +30,7 @@ def likelier_draws(
     in the form of `Mocks.truth`, in which their log `density` is given, (n, k)."""
     priors = {p.name: trained.get(p.name, p.default_prior) for p in mocks.model.parameters}
     values = {name: priors[name].quantile(draws[..., names.index(name)]) for name in priors}
-    values["z"] = (1 + mocks.cutouts.z[:, None]) * (1 + draws[..., -1] / LYA) - 1
+    values["z"] = (1 + mocks.cutouts.z[:, None]) * (1 + draws[..., -1].clip(-FAR, FAR) / LYA) - 1
     log_weights = -density
     for name, prior in priors.items():
         # A quantile is uniform under its prior, unless that depends on another parameter.
@@ -38,5 +40,6 @@ def likelier_draws(
     for row, log_weight in enumerate(log_weights):
         posterior = Posterior(mocks.lines[row], mocks.model, priors | {"z": ANY_Z})
         log_weight += posterior.log_likelihood({name: x[row] for name, x in values.items()})
-    chosen = resample(log_weights, LESSONS)
+    # If the priors exclude every draw of a mock, the network keeps what it says of that one.
+    chosen = resample(np.fmax(log_weights, -1e30), LESSONS)
     return np.take_along_axis(draws, chosen[..., None], axis=1).reshape(-1, draws.shape[2])

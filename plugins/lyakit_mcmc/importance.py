@@ -22,10 +22,10 @@ LEARNT_PER_PARAMETER = 20
 HEAVIEST, MOST_COMPONENTS = 16, 12
 """So many of the heaviest draws weigh alike, so that no lucky one takes a whole mixture."""
 POINTS_PER_PARAMETER = 200
-ROUND, GROWTH = 640, 1 / 6
+ROUND, GROWTH = 512, 1 / 6
 """The draws in a round: this many, or this share of all so far."""
-WARM_ROUNDS = (0.3, 0.5)
-"""The powers of the likelihood at which the first rounds aim."""
+WARM_ROUNDS, WARM_ROUND = (0.3, 0.5), 384
+"""The powers of the likelihood at which the first rounds aim, and the draws in each of those."""
 FEWEST_ROUNDS = 5
 """A mixture finds a tail by steps, and until it has, the weights look even enough."""
 DEFENSIVE_SHARE = 0.15
@@ -100,7 +100,7 @@ class Pool:
         A share of each is drawn from `wide`, so that a mode which was passed over is tried again.
         As many come from a looser mixture, which reaches along the tails.
         """
-        self.draw({mixture: ROUND})
+        self.draw({mixture: WARM_ROUND})
         # At first the aim is a warmer posterior, in which minor modes are easier to come upon.
         for number, beta in enumerate(chain(WARM_ROUNDS, repeat(1.0)), 1):
             log_weights = self._pooled_weights(beta)
@@ -110,7 +110,7 @@ class Pool:
             mixture = self._fitted(log_weights)
             if beta < 1.0:
                 wide = wide.blended(mixture, 0.5)
-            size = max(ROUND, round(GROWTH * len(self.points)))
+            size = WARM_ROUND if beta < 1 else max(ROUND, round(GROWTH * len(self.points)))
             shares = {mixture: 1 - 2 * DEFENSIVE_SHARE}
             shares |= dict.fromkeys([wide, mixture.loosened()], DEFENSIVE_SHARE)
             self.draw({each: round(share * size) for each, share in shares.items()})

@@ -11,7 +11,7 @@ from lyakit_mcmc.mixture import Mixture
 from lyakit_mcmc.target import Target
 
 THOROUGH_CLIMB = (160, 160, 120, 120, 80, 60, 40, 24, 24, 16, 16, 16)
-BRIEF_CLIMB = (96, 96, 72, 48, 32, 16, 12)
+BRIEF_CLIMB = (48, 40, 28, 16, 12, 8)
 """How many climbers go on after each step. They are the highest, and no two share a peak."""
 DAMPINGS = np.array([0.002, 0.04, 0.6])
 """These are tried together at each step, since the slopes cost more than the trials."""

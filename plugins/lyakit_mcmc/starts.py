@@ -14,7 +14,7 @@ from lyakit_mcmc.swarm import swarm_search
 from lyakit_mcmc.target import Target
 
 POPULATION = 512
-PRIOR_DRAWS, GUIDED_DRAWS, GUIDED_CLIMBERS = 768, 512, 16
+PRIOR_DRAWS, GUIDED_DRAWS, GUIDED_CLIMBERS = 768, 320, 12
 HINTED_CLIMBERS = 48
 FEW_STAGES = 5
 """Data that anneal so quickly say too little to hide a narrow peak."""
@@ -66,7 +66,8 @@ def annealed_start(
 
 def guided_start(target: Target, guesses: Values, pool: Pool, rng: np.random.Generator) -> Start:
     """Draw from the prior and around another fitter's samples, and climb from the best of both."""
-    guide = Mixture.fit(_around(target, guesses, GUESS_ERROR, rng), rng, most=6)
+    around = _around(target, guesses, GUESS_ERROR, rng)
+    guide = Mixture.fit_informed(around, rng, np.ones(len(around)), most=6)[0]
     guide = guide.blended(guide.widened(2), 0.5)
     _draw_from_prior(target, pool)
     # These climbers owe nothing to the guide, so they find the modes that it does not know.
