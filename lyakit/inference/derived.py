@@ -99,6 +99,8 @@ def _transmitted_fraction(lines: LineWindows, models: Sequence[Model], values: V
     for rows, pixels, _ in pixels_by_group(lines, models, fraction.shape[1]):
         some = {name: x[rows].ravel() for name, x in values.items()}
         size = LINES_AT_ONCE if rows.stop - rows.start == 1 else some["z"].size
-        shares = transmitted(geometry, models[rows.start].igm or NotImplemented, pixels, some, size)
+        igm = models[rows.start].igm
+        assert igm
+        shares = transmitted(geometry, igm, pixels, some, size)
         fraction[rows] = shares.reshape(-1, fraction.shape[1])
     return fraction

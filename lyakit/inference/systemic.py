@@ -73,9 +73,8 @@ def features_of(
 ) -> dict[str, Array]:
     """What a calibration may depend on, each (n, k) or (n, 1), for samples and the peak's Å.
 
-    A feature is a parameter or the observed `ew`; `log10_NAME`, the log of its size;
-    `peak_offset`, the peak's rest Å
-    from the model's line centre; or one of the data's `light_profile`.
+    A feature is a parameter or the observed `ew`; `log10_NAME`, the log of its size; `peak_offset`,
+    the peak's rest Å from the model's line centre; or one of the data's `light_profile`.
     """
     features = {**values, "peak_offset": peak[:, None] / (1 + values["z"]) - LYA}
     for name in (name for name in names if name.startswith("log10_")):

@@ -11,7 +11,7 @@ from scipy.ndimage import convolve1d
 from lyakit._support.arrays import Array
 from lyakit._support.constants import LYA, SPEED_OF_LIGHT
 from lyakit.finding.finder import find_lines
-from lyakit.finding.windows import HALF_WINDOW, LineWindows
+from lyakit.finding.windows import FLANKS, HALF_WINDOW, LineWindows
 from lyakit.inference.covariance import MISFIT, ROUGH_SHARE, ROUGH_WIDTH, misfit_of
 from lyakit.inference.likelihood import tilt_of
 from lyakit.interfaces.geometry import Geometry
@@ -143,7 +143,7 @@ class MockStream:
         if self.plain:
             observed, error = rng.normal(flux), np.ones_like(flux)
         else:
-            level = flux[:, (abs(speed) > 0.6 * HALF_WINDOW) & (abs(speed) < _reach(speed))]
+            level = flux[:, (abs(speed) > FLANKS * HALF_WINDOW) & (abs(speed) < _reach(speed))]
             level = level.mean(axis=1, keepdims=True)
             flux += np.minimum(flux, level) * tilt_of(speed) * rng.standard_normal((GROUP, 1))
             observed, error = _observed(flux, snr, speed * LYA / SPEED_OF_LIGHT, rng)

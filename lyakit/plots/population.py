@@ -33,7 +33,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     "lower_limit": {"marker": "^"},
     "prior": {"marker": "o", "fillstyle": "none"},
 }
-LABELS = {"prior": "weakly constrained"}
+LABELS = {"prior": "not measured"}
 CURVES = 400
 """So many of the posterior's samples make the band."""
 

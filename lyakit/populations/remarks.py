@@ -19,7 +19,7 @@ from lyakit.populations.members import (
     is_derived,
 )
 from lyakit.populations.refits import GOOD
-from lyakit.populations.reionisation import magnitudes_of, shows_wings
+from lyakit.populations.reionisation import NEUTRAL, magnitudes_of, shows_wings
 from lyakit.populations.sampled import Sampled
 from lyakit.populations.shape import Shape
 from lyakit.populations.summaries import Question
@@ -187,7 +187,8 @@ def notes_on(batch: xr.Dataset, members: Members, name: str, exclude: Sequence[s
         "a lower limit": np.sum(kinds == "lower_limit"),
         "little but the prior": 0 if name in REDSHIFTS else np.sum(kinds == "prior"),
     }
-    if weak := [f"{text} for {count}" for text, count in counts.items() if count]:
+    # No galaxy measures the neutral fraction alone.
+    if weak := [f"{text} for {n}" for text, n in counts.items() if n and name != NEUTRAL]:
         notes.append(
             f"Of the {kinds.size} galaxies, there is {', and '.join(weak)}. They all count."
         )
@@ -218,7 +219,7 @@ def notes_on_neutral(batch: xr.Dataset, members: Members, baseline: Baseline) ->
         )
     notes = [f"It rests on {', and on '.join(evidence)}."]
     if baseline.shape.x_scale and np.isnan(magnitudes_of(batch)[members.rows]).any():
-        notes.append(f"Galaxies with no m_uv are taken to have {baseline.shape.x_mean:.1f}.")
+        notes.append(f"Galaxies with no m_uv are taken to have −{-baseline.shape.x_mean:.1f}.")
     return notes
 
 

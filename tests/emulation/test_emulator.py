@@ -10,6 +10,7 @@ from benchmarks.common import read_rows
 from lyakit import Gas, LyakitError
 from lyakit._support.arrays import ks_distance
 from lyakit.emulation.direct import DirectLight
+from lyakit.finding.finder import find_line
 from lyakit.transfer.engine import Engine
 
 MODEL = {"v_exp": 200, "log_nh": 19, "tau_a": 0.1, "ew_in": 50, "sigma_in": 120}
@@ -147,3 +148,15 @@ def test_a_batch_of_temperatures_has_the_direct_light_of_each(shell, velocity, l
     differences = abs(direct.transmission(gas, 7) - each)
     assert differences.max() < 0.06
     assert (differences @ direct.widths < 0.005 * (1 - np.array(each)) @ direct.widths).all()
+
+
+@pytest.mark.parametrize("name", ["thin-shell", "galactic-wind", "clumpy+thin-shell+broad"])
+@pytest.mark.parametrize(("z", "fwhm"), [(0.3, 0.07), (3.5, 0.6)])
+def test_the_wider_bins_of_a_fit_give_the_same_pixels(name, z, fwhm, truth):
+    model, rng = lyakit.Model.assemble(name, z, misfit=0.18), np.random.default_rng(1)
+    values = {p.name: p.default_prior.quantile(rng.random(200)) for p in model.parameters}
+    spectrum = lyakit.mock(fwhm=fwhm * (1 + z), snr=50, seed=1, **truth | {"z": z})
+    pixels, quick = find_line(spectrum, z).to_dataset(), model.to_compare(fwhm)
+    assert quick.geometry.offsets.size < 0.6 * model.geometry.offsets.size
+    fine, coarse = (m.prepare(pixels)(values | {"z": np.full(200, z)}).flux for m in (model, quick))
+    assert np.percentile(abs(coarse - fine).max(axis=1) / fine.max(axis=1), 90) < 0.02

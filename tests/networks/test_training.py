@@ -6,7 +6,11 @@ import pytest
 import lyakit
 from benchmarks.common import holds
 from lyakit import LyakitError
+from lyakit.inference.covariance import MISFIT
+from lyakit.model.quality import Quality
 from lyakit.networks import training
+from lyakit.networks.mock_stream import MockStream
+from lyakit.networks.teaching import likelier_draws
 
 
 class TwoPeaks(lyakit.Geometry):
@@ -104,3 +108,30 @@ def test_a_faulty_recipe_is_refused_before_any_work(change, message, tmp_path):
     with pytest.raises(LyakitError, match=message):
         lyakit.train_network(TOY | change, tmp_path / "network.nc")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_likelihood_corrects_a_network_s_draws_towards_the_exact_posterior():
+    fitter, geometry = lyakit.load_fitter("npe"), lyakit.load_geometry("thin-shell")
+    network, priors = fitter.trained(geometry)
+    quality = Quality(z=0.3, resolution=5000, snr=10)
+    stream = MockStream([quality], geometry, priors, misfits=True, lookalikes=[geometry])
+    groups = (stream.group(np.random.default_rng(seed)) for seed in range(99))
+    mocks = next(next(group for group in groups if group.model.misfit == MISFIT).mocks())
+    present = np.array([*(name in priors for name in network.parameters), True])
+    outputs = network.perceptron(fitter.inputs(mocks.cutouts))
+    # Every component's log_nh is raised, by 0.15 standard deviations of its prior.
+    outputs.reshape(len(outputs), 10, -1)[..., 2] += 0.15
+    draws, density = fitter.propose(outputs, present, np.random.default_rng(1))
+    taught = likelier_draws(mocks, priors, network.parameters, draws, density)
+    taught = taught.reshape(len(draws), -1, draws.shape[2])
+    truth = mocks.quantiles["log_nh"]
+    assert np.mean(draws[..., 1].mean(axis=1) - truth) > 0.03
+    assert abs(np.mean(taught[..., 1].mean(axis=1) - truth)) < 0.02
+
+
+def test_a_recipe_with_lookalikes_trains_npe_alone(tmp_path):
+    recipe = TOY | {"lookalikes": ["clumpy"]}
+    with pytest.raises(LyakitError, match="takes no lookalikes"):
+        lyakit.train_network(recipe, tmp_path / "dnn.nc")
+    path = lyakit.train_network(recipe | {"fitter": "npe"}, tmp_path / "npe.nc", progress=False)
+    assert np.isfinite(lyakit.Network.load(path).history).all()
