@@ -37,6 +37,6 @@ def not_installed(work: str, package: str | None) -> LyakitError:
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> LyakitError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = sorted(known)
-    nearest = get_close_matches(str(name), choices, n=1)
+    nearest = get_close_matches(str(name), choices, n=1) or [x for x in choices if str(name) in x]
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return LyakitError(f"Unknown {kind} {name!r}.{hint} Available: {', '.join(choices) or 'none'}.")

@@ -146,7 +146,7 @@ class LineWindows:
     @property
     def is_coarse(self) -> Array:
         """(n,): whether the resolution is so poor that a line's shape is lost."""
-        return np.asarray(SPEED_OF_LIGHT / self.resolving_power > UNRESOLVED)
+        return np.asarray(self.element > UNRESOLVED)
 
     @cached_property
     def good(self) -> Array:

@@ -26,7 +26,7 @@ from lyakit.model.parameters import SHARPNESS
 from lyakit.model.prior_choice import gas_priors
 from lyakit.model.priors import Fixed, Gaussian, Prior, values_at
 from lyakit.remarks import flags_of
-from lyakit.spectra.resolution import FILLED_SLIT
+from lyakit.spectra.resolution import FILLED_SLIT, unknown_resolution
 
 SPAN, CONTINUUM_FROM, FEWEST = (1060.0, 1750.0), 1290.0, 3
 """The rest Å that are fitted, of which so many pixels must lie beyond the second."""
@@ -78,6 +78,8 @@ def over_break(lines: LineWindows, row: int, z: float, z_error: float) -> OverBr
     too short to hold a continuum, or shows no break."""
     wavelength, flux, error = lines.surroundings.select(row)
     fwhm, mode = float(lines.fwhm[row]), lines.other_lines[row]
+    if np.isnan(fwhm):  # The line and the break cancel, by an amount that depends on it.
+        raise unknown_resolution(lines.origin, LYA * (1 + z))
     z, z_error = _redshift(lines, row, z, z_error)
     rest, geometry = wavelength / (1 + z), break_geometry()
     inside = (rest > SPAN[0]) & (rest < SPAN[1])

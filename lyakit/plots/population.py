@@ -90,7 +90,10 @@ def _trend(figure: Figure, fit: "Population", label: str) -> None:
     panels[0].set(ylabel=label, yscale="log" if _is_log(shape) else "linear")
     if fit.above is not None:
         _band(panels[1], x, 1 - shape.below(np.array(fit.above), along_x))
-        panels[1].set(ylabel=f"Share above {fit.above:g}", ylim=(0, 1))
+        panels[1].set(
+            ylabel=with_unit(f"Share above {fit.above:g}", fit.galaxies["p50"].attrs["units"]),
+            ylim=(0, 1),
+        )
     panels[-1].set_xlabel(with_unit(fit.against or "", against.attrs["units"]))
 
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lyakit._support.constants import LYA
+from lyakit.inference.assessment import LINE_LEVEL
 from lyakit.plots.figures import BLUE, DATA, ORANGE, DisplayableFigure, literal
 from lyakit.plots.fit import WIDE
 from lyakit.plots.spectrum_axes import limits_of, steps
@@ -28,7 +29,13 @@ def profile_of(result: Result) -> dict[str, Any]:
     the fluxes run from about 0 to 1."""
     if result.geometry:
         spectrum, z = result.spectrum, float(result.posterior["z_sys"].median())
-        curve = "model"
+        curve, model = "model", result.spectrum["model"].values
+        if np.ptp(wavelength := spectrum["wavelength"].values) < WIDE * wavelength.mean():
+            # A fit's window is several times wider than its line.
+            level, centre = np.median(model), LYA * (1 + z)
+            is_line = abs(model - level) >= LINE_LEVEL * (model.max() - level)
+            reach = 1.5 * abs(wavelength[is_line] - centre).max() + 2 * np.diff(wavelength).min()
+            spectrum = spectrum.sel(wavelength=slice(centre - reach, centre + reach))
     else:
         assert result.z is not None
         (low, high), z = result.spectrum.attrs["line_range"], result.z
@@ -82,8 +89,9 @@ def _draw_panel(axes: Axes, name: str, profile: Mapping[str, Any], is_wide: bool
     # Ticks near the ends would run into those of the next panel.
     margin = 0.1 * (upper[-1] - lower[0])
     low, high = lower[0] + margin, upper[-1] - margin
-    ticks = np.array(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
-    axes.set_xticks(ticks[(ticks >= low) & (ticks <= high)])
+    ticks = np.array(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
+    ticks = ticks[(ticks >= low) & (ticks <= high)]
+    axes.set_xticks(sorted(ticks[abs(ticks - (low + high) / 2).argsort()[:3]]))
     axes.tick_params(labelsize=6.5, length=2, pad=1.5)
     title = textwrap.wrap(literal(name), 22)
     axes.set_title("\n".join(title[:2]) + "…" * (len(title) > 2), size=6.5, pad=2)

@@ -97,6 +97,7 @@ def _look(
     look: dict[str, Any] = {"markersize": 3, "linestyle": "none"}
     for meaning in meanings:
         look |= KEY[meaning]
+    look |= {"marker": KEY[FOLLOWS]["marker"]} if follows else {}
     return look | ({"marker": arrow, "markersize": 4.5} if arrow else {}), meanings
 
 

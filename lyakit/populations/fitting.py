@@ -49,6 +49,9 @@ from lyakit.populations.summaries import Question, summary_of
 from lyakit.populations.tables import is_equivalent_width, table_as_batch
 from lyakit.remarks import ROUTINE_NOTES
 
+BASELINE_FROM, BASELINE_TO = 2.5, 6.5
+"""A baseline's median redshift must lie between these."""
+
 
 class _Part(NamedTuple):
     """The whole sample, or one bin, once it is fitted."""
@@ -231,6 +234,12 @@ def _own_baseline(given: Any) -> Baseline:
     if not isinstance(given, Population):
         with _opened(given, ["ew"]) as stored:
             against = "m_uv" if np.isfinite(magnitudes_of(stored)).all() else None
+            z = redshifts_of(stored)
+        if (z := z[np.isfinite(z)]).size and not BASELINE_FROM < np.median(z) < BASELINE_TO:
+            raise LyakitError(
+                f"A baseline should lie just after reionisation, at z = 5 to 6, but these galaxies "
+                f"are at z = {np.median(z):.1f}. To use them anyway, give their saved population."
+            )
         given = fit_population(given, "ew", against=against, progress=False)
     if not is_equivalent_width(given.parameter) or given.against not in (None, "m_uv"):
         raise LyakitError(

@@ -165,7 +165,9 @@ def with_ratios(galaxies: Measured, ratios: Ratios, needed: Array, rows: Array) 
 
     flux, flux_error, level, error = (column[needed, None] for column in ratios)
     posteriors = [_continua(level, error, float(p["centre"]), float(p["width"])) for p in tried]
-    inverse = np.quantile(1 / posteriors[0], [0.16, 0.5, 0.84], axis=1)
+    least, *inverse = np.quantile(1 / posteriors[0], [0.02, 0.16, 0.5, 0.84], axis=1)
+    # With no continuum the likelihood is a step, which the cells must not be too wide to show.
+    inverse = list(np.minimum(inverse, least * np.array([[1.5], [2.5], [4]])))
     centre = flux[:, 0] * inverse[1]
     scale = np.hypot(flux_error[:, 0] * inverse[1], flux[:, 0] * (inverse[2] - inverse[0]) / 2)
     widths = (centre[:, None] + scale[:, None] * MIDDLES)[..., None]

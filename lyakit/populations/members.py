@@ -210,7 +210,7 @@ def _values_of(batch: xr.Dataset, name: str) -> _Values:
     # `measure` keeps a limit as a quantity of its own.
     upper = _numbers(batch, f"{name}_limit_p50")
     lower = _numbers(batch, f"{name}_lower_limit_p50")
-    if name == "ew" and "ew_lower_limit" not in batch:  # A fit that detected no continuum.
+    if name == "ew" and "ew_lower_limit_p50" not in batch:  # A fit that detected no continuum.
         lower = np.where(constraints == "lower_limit", _numbers(batch, "ew_limit"), np.nan)
     constraints[np.isfinite(upper)] = "upper_limit"
     constraints[np.isfinite(lower)] = "lower_limit"

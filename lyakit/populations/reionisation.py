@@ -16,6 +16,7 @@ import xarray as xr
 from lyakit._support.arrays import Array, even_normals, groups_of
 from lyakit._support.errors import LyakitError
 from lyakit._support.weights import resample_evenly
+from lyakit.catalogues.columns import GUESS, PRIOR
 from lyakit.inference.derived import BASELINE_EW
 from lyakit.measuring.photometry import POSSIBLE
 from lyakit.model.default_degraders import break_geometry
@@ -38,7 +39,8 @@ MOST_FAILED = 0.1
 MODEL_ERROR = 0.25
 """In the probit of the neutral fraction, so 0.1 at one half. Bubbles of another simulation may be
 30% larger or smaller, and lines may lie 70 km/s further to the red or to the blue."""
-REDSHIFTS = "z_sys", "z_prior", "z_line", "z"
+REDSHIFTS = "z_sys", *PRIOR, "z_line", "z_spec", *GUESS
+MAGNITUDES = "m_uv", "muv", "m_1500", "m1500"
 
 
 class _Pool(NamedTuple):
@@ -116,10 +118,16 @@ def redshifts_of(batch: xr.Dataset) -> Array:
 
 def magnitudes_of(batch: xr.Dataset) -> Array:
     """Each row's M_UV, or NaN."""
-    m_uv, (low, high) = _column_if_any(batch, "m_uv"), POSSIBLE["m_uv"]
-    if m_uv is None:
-        return np.full(batch.sizes["spectrum"], np.nan)
-    return np.where((m_uv > low) & (m_uv <= high), m_uv, np.nan)
+    low, high = POSSIBLE["m_uv"]
+    for name in MAGNITUDES:
+        if (m_uv := _column_if_any(batch, name)) is not None:
+            if (m_uv > 0).any() and not (m_uv < 0).any():
+                raise LyakitError(
+                    f"The column {name} must hold absolute magnitudes, such as -20. Convert or "
+                    "rename it."
+                )
+            return np.where((m_uv > low) & (m_uv <= high), m_uv, np.nan)
+    return np.full(batch.sizes["spectrum"], np.nan)
 
 
 def _column_if_any(batch: xr.Dataset, name: str) -> Array | None:

@@ -34,6 +34,7 @@ SELECTION = (
     "Selection effects are not modelled: this describes the galaxies that you gave, and not those "
     "that your survey or its fits missed."
 )
+BY_UV = "Where a spectrum shows no continuum, give the batch a column m_uv."
 DERIVED = (
     "{} follows from the fitted parameters, and has no stored prior to take out. So their priors "
     "count once for each galaxy. Trust this only if the galaxies measure it well."
@@ -99,11 +100,20 @@ def flag_sample(batch: xr.Dataset, members: Members, asked: Question, x: Array) 
             f"{failed} rows could not be fitted. If they show no line, {name} is too high without "
             "them. Run the batch with --method measure, which keeps them."
         )
-    lacking = sum(members.left_out.get(f"have no {x}{name}", 0) for x in ("", "error of "))
+    measured = "ew" if name == NEUTRAL else name
+    lacking = sum(members.left_out.get(f"have no {x}{measured}", 0) for x in ("", "error of "))
     if KIND in batch.attrs and lacking > MOST_MISSING * members.rows.size:
         flags["missing_galaxies"] = (
             f"{lacking} rows are left out, for want of a value with an error. If they are "
-            f"non-detections, the answer is biased: give their 3σ limits in a column {name}_limit."
+            f"non-detections, the answer is biased: give their 3σ limits as {measured}_limit."
+        )
+    elif measured == "ew" and lacking > MOST_MISSING * members.rows.size:
+        flags["missing_galaxies"] = f"{lacking} rows have no ew, which biases the answer. {BY_UV}"
+    low_limits = np.sum(members.constraints == "lower_limit")
+    if name == "ew" and low_limits > members.rows.size / 3:
+        flags["low_limits"] = (
+            f"{low_limits} galaxies have only a lower limit on ew, so the answer rests on the "
+            f"shape. {BY_UV}"
         )
     if members.likelihoods.high_limits > members.rows.size / 3:
         flags["high_limits"] = (
@@ -132,7 +142,8 @@ def _flag_tail(found: Inferred, highest: float, name: str) -> dict[str, str]:
         return {}
     return {
         "mean_extrapolated": f"{share:.0%} of the mean comes from values of {name} above that of "
-        "any galaxy here, so it rests on the assumed shape. Quote a fraction or mean_log10."
+        "any galaxy here, so it rests on the assumed shape. Quote a fraction"
+        + ("." if shape.non_emitters else " or mean_log10.")
     }
 
 

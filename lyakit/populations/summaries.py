@@ -9,9 +9,12 @@ from lyakit._support.arrays import Array, even_normals
 from lyakit.model.priors import Uniform
 from lyakit.populations.hierarchy import SAMPLES, Inferred, Likelihoods, prior_points
 from lyakit.populations.measured import Measured
+from lyakit.populations.reionisation import NEUTRAL
 from lyakit.populations.shape import Parameters, Shape
 from lyakit.results.constraints import CONSTRAINTS, MEASURED, PRIOR, SHARES, constraint_of
 
+UNMOVED = 0.9
+"""A neutral fraction whose error is this share of the prior's is not measured."""
 ANY_SHAPE = {"mean", "spread", "fraction", "slope"}
 
 
@@ -55,6 +58,8 @@ def summary_of(found: Inferred, asked: Question, galaxies: Likelihoods) -> xr.Da
             # A population in the log is judged there, where its prior is flat.
             judged = f"{name}_log10" if f"{name}_log10" in rows else name
             kind = PRIOR if is_uninformative else _constraint(rows[judged], prior[judged], judged)
+            if asked.name == NEUTRAL and not is_uninformative:  # The field quotes its interval.
+                kind = PRIOR if rows[name].std() > UNMOVED * prior[name].std() else MEASURED
             about = {"units": unit, "long_name": text, "constraint": CONSTRAINTS[kind]}
             variables[name] = "sample", rows[name], about
     return xr.Dataset(variables, {name: ("sample", x) for name, x in parameters.items()})

@@ -15,7 +15,16 @@ from lyakit.results.galaxies import OK
 from lyakit.spectra.readers.table import TextTable, as_table, plain_name, read_table
 
 ERRORS = "{}_error", "{}_err", "e_{}", "{}_unc", "{}_sigma"
-UPPER = "{}_limit", "{}_upper_limit", "{}_upperlimit", "{}_lim", "{}_ulim", "{}_uplim", "{}_ul"
+UPPER: tuple[str, ...] = (
+    "{}_limit",
+    "{}_upper_limit",
+    "{}_upperlimit",
+    "{}_lim",
+    "{}_ulim",
+    "{}_uplim",
+    "{}_ul",
+)
+UPPER += "{}_3sigma", "{}_3sig", "upper_limit", "is_limit", "limit"
 LOWER = "{}_lower_limit", "{}_lowerlimit", "{}_llim", "{}_lolim"
 SENTINELS = -99, -99.9, -99.99, -999, -9999
 """Catalogues write these for a value that is missing."""
@@ -48,7 +57,7 @@ def _quantity(table: TextTable, name: str, needs_errors: bool) -> dict[str, Any]
     plain = plain_name(name)
     if not (heading := table.find(plain)):
         raise unknown_name("column", name, table.columns)
-    value, error, *limits = _numbers(table, heading)
+    value, error, *limits = _numbers(table, heading, needs_errors)
     if (
         needs_errors
         and not (np.isfinite(error) & np.isfinite(value)).any()
@@ -73,11 +82,14 @@ def _quantity(table: TextTable, name: str, needs_errors: bool) -> dict[str, Any]
     return columns | {name: (("spectrum", "sample"), value[:, None], {"units": unit})}
 
 
-def _numbers(table: TextTable, heading: str) -> tuple[Array, ...]:
-    """A column's values, errors, upper limits and lower limits, with NaN where there is none."""
+def _numbers(table: TextTable, heading: str, is_main: bool) -> tuple[Array, ...]:
+    """A column's values, errors, upper limits and lower limits, with NaN where there is none.
+    A heading that names no quantity belongs to the main one."""
     name, cells = plain_name(heading), table.columns[heading]
-    forms = (table.find(*(form.format(name) for form in kind)) for kind in (ERRORS, UPPER, LOWER))
-    headings = [heading, *forms]
+    kinds = (
+        [x.format(name) for x in kind if is_main or "{" in x] for kind in (ERRORS, UPPER, LOWER)
+    )
+    headings = [heading, *(table.find(*forms) for forms in kinds)]
     bare = replace(table, columns=table.columns | {heading: [x.lstrip("<>≤≥ ") for x in cells]})
     numbers, faults = bare.numbers(filter(None, headings))
     for fault in faults.values():

@@ -52,6 +52,7 @@ SYMBOLS = {
     "sigma_line": r"\sigma_\mathrm{line}",
     "mw_log_nh": r"\log(N_\mathrm{HI}^\mathrm{MW}/\mathrm{cm}^{-2})",
     "igm_neutral": r"x_\mathrm{HI}",
+    "f_two_photon": r"f_{2\gamma}",
     "beta": r"\beta",
     "m_uv": r"M_\mathrm{UV}",
     **{

@@ -12,6 +12,7 @@ from lyakit.inference.posterior import errors_after
 from lyakit.inference.prediction import pixels_by_group
 from lyakit.interfaces.degrader import Batch, Degrader, Stage
 from lyakit.interfaces.geometry import Geometry
+from lyakit.model.default_degraders import default_degrader
 from lyakit.model.forward import Model
 from lyakit.model.mocks import mock
 from lyakit.model.parameters import RESERVED, Parameter
@@ -63,7 +64,8 @@ def check_degrader(degrader: Any) -> None:
             flux, out = batch.flux.copy(), step(batch)
             require(np.array_equal(batch.flux, flux), "changes the flux that it is given")
             width = pixels if part.stage >= Stage.PIXELS else len(out.edges) - 1
-            require(out.flux.shape == (len(flux), width), f"gives flux of shape {out.flux.shape}")
+            shapes = out.flux.shape, (len(flux), width)
+            require(shapes[0] == shapes[1], "gives flux of shape {}, not {}".format(*shapes))
             require(np.isfinite(out.flux).all(), "gives NaN or infinite flux")
             return out.flux
 
@@ -118,7 +120,8 @@ def _batch_for(
     part: Degrader, pixels: int, values: Values, rng: np.random.Generator | None = None
 ) -> Batch:
     """A line as it reaches this degrader: in a fit or, with `rng`, in a mock."""
-    centres = (np.arange(pixels) - 80) / 8 if part.stage > Stage.PIXELS else Geometry.offsets
+    is_binned = part.stage >= Stage.PIXELS and part.name != default_degrader(Stage.PIXELS).name
+    centres = (np.arange(pixels) - 80) / 8 if is_binned else Geometry.offsets
     flux = np.tile(1 + 9 * np.exp(-(centres**2)), (len(values["z"]), 1))
     error = np.ones(flux.shape) if part.stage == Stage.NOISE and rng is None else None
     return Batch(flux, bin_edges(Geometry.offsets), values, rng, error)

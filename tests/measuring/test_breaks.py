@@ -69,3 +69,15 @@ def test_a_preset_has_a_sharpness_and_a_given_resolution_has_none(truth, tmp_pat
     assert "sharpness" not in lyakit.fit(exact, 5.5, method="npe", seed=1).posterior
     assert "sharpness" in lyakit.measure(preset, 5.5).posterior
     assert "sharpness" not in lyakit.measure(exact, 5.5).posterior
+
+
+def test_a_prism_with_no_resolution_is_refused(reference_data):
+    spectrum = lyakit.read_spectrum(reference_data / "prisms" / "spectra" / "JADES-GN-3991.txt")
+    with pytest.raises(lyakit.LyakitError, match="resolution is not known"):
+        lyakit.measure(spectrum, 10.603)
+
+
+def test_a_fit_of_a_break_with_no_line_gives_a_limit():
+    known = {"z": 7.5, "log_nh": 20, "beta": -2, "instrument": "nirspec-prism", "snr": 30}
+    result = lyakit.fit(lyakit.mock("damped", seed=1, **known), 7.5, geometry="damped", seed=1)
+    assert result.posterior["ew"].attrs["constraint"] == "upper_limit"

@@ -119,14 +119,15 @@ def test_the_likelihood_corrects_a_network_s_draws_towards_the_exact_posterior()
     mocks = next(next(group for group in groups if group.model.misfit == MISFIT).mocks())
     present = np.array([*(name in priors for name in network.parameters), True])
     outputs = network.perceptron(fitter.inputs(mocks.cutouts))
-    # Every component's log_nh is raised, by 0.15 standard deviations of its prior.
-    outputs.reshape(len(outputs), 10, -1)[..., 2] += 0.15
-    draws, density = fitter.propose(outputs, present, np.random.default_rng(1))
-    taught = likelier_draws(mocks, priors, network.parameters, draws, density)
-    taught = taught.reshape(len(draws), -1, draws.shape[2])
-    truth = mocks.quantiles["log_nh"]
-    assert np.mean(draws[..., 1].mean(axis=1) - truth) > 0.03
-    assert abs(np.mean(taught[..., 1].mean(axis=1) - truth)) < 0.02
+    means = []
+    for shift in (0, 0.2):  # Of every component's log_nh, in standard deviations of its prior.
+        outputs.reshape(len(outputs), 10, -1)[..., 2] += shift
+        draws, density = fitter.propose(outputs, present, np.random.default_rng(1))
+        taught = likelier_draws(mocks, priors, network.parameters, draws, density)
+        means.append([draws[..., 1].mean(), taught[:, 1].mean()])
+    drawn, learnt = np.diff(means, axis=0)[0]
+    assert drawn > 0.04
+    assert abs(learnt) < drawn / 3
 
 
 def test_a_recipe_with_lookalikes_trains_npe_alone(tmp_path):

@@ -249,3 +249,9 @@ def test_no_shipped_reader_claims_or_fails_on_other_formats(tmp_path):
     for name in set(installed().names("reader")) - {"text"}:
         with pytest.raises(AssertionError, match="does not match its file"):
             testing.check_reader(name, path)
+
+
+@pytest.mark.parametrize("stage", lyakit.Stage)
+def test_a_degrader_that_changes_nothing_passes_at_every_stage(stage):
+    members = {"name": "nothing", "stage": stage, "prepare": lambda self, _: lambda batch: batch}
+    testing.check_degrader(type("Nothing", (lyakit.Degrader,), members))

@@ -80,3 +80,18 @@ def test_bright_galaxies_are_expected_to_have_weak_lines():
 def test_what_gives_no_neutral_fraction_names_its_cause(table, options, message):
     with pytest.raises(LyakitError, match=message):
         neutral(table, **options)
+
+
+def test_a_table_s_headings_are_read_as_people_write_them():
+    table = widths(0.3, count=30).assign(m_uv=-20.5).drop(columns="ew_limit")
+    is_limit = ~(table["ew"] > 15)
+    table.loc[is_limit, ["ew", "ew_error"]] = 15, np.nan
+    marked = table.assign(upper_limit=is_limit.astype(int))
+    clean = table.assign(ew=table["ew"].mask(is_limit), ew_limit=table["ew"].where(is_limit))
+    typed = marked.rename(columns={"z": "Redshift", "m_uv": "MUV"})
+    assert interval(neutral(typed)) == pytest.approx(interval(neutral(clean)))
+    assert "missing_galaxies" in neutral(table).flags
+    with pytest.raises(LyakitError, match="absolute magnitudes"):
+        neutral(clean.assign(m_uv=26.5))
+    with pytest.raises(LyakitError, match=r"are at z = 7\.5"):
+        neutral(clean, baseline=clean)

@@ -145,3 +145,17 @@ def test_the_fraction_of_exact_values_is_their_count_whatever_their_shape():
     fraction = fit_population(table, "ew", above=25).posterior["fraction"]
     assert fraction.median() == pytest.approx(0.75, abs=0.01)
     assert fraction.std() > 0.04
+
+
+def test_lower_limits_count_towards_a_fraction():
+    table = pd.DataFrame({"ew": ["5", "8", "12", "3", ">40", ">50", ">80", ">60"], "ew_error": 1.0})
+    found = lyakit.fit_population(table, "ew", above=25, progress=False)
+    assert float(found.posterior["fraction"].median()) == pytest.approx(0.5, abs=0.05)
+    assert "low_limits" in found.flags
+
+
+def test_clear_lines_with_no_continuum_are_emitters(reference_data, tmp_path):
+    catalogue = reference_data / "binospec" / "catalogue.csv"
+    lines = lyakit.batch(catalogue, tmp_path, method="measure", seed=1, workers=1, progress=False)
+    found = lyakit.fit_population(lines, "ew", above=2, progress=False)
+    assert float(found.posterior["fraction"].median()) > 0.85
