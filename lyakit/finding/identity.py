@@ -78,6 +78,7 @@ class Identities(NamedTuple):
             equivalent width in Å.
         reach: (P,) the km/s either side in which it lies, which a broad first line widens.
         is_tight: (P,) whether they are of one group.
+        neighbours: (P, 3) the km/s from the second to the nearest other companions.
     """
 
     names: Array
@@ -91,6 +92,7 @@ class Identities(NamedTuple):
     ratio: Array
     reach: Array
     is_tight: Array
+    neighbours: Array
 
 
 @cache
@@ -136,6 +138,7 @@ def identities() -> Identities:
         reach=0.6
         * (listed.fwhm[companion] + np.where(main == lya, NARROW, listed.fwhm[main])[owner]),
         is_tight=(listed.group[companion] == listed.group[main[owner]]) & (ew[companion] > 0),
+        neighbours=np.sort(abs(speed[:, np.unique(companion)]))[companion, 1:4],
     )
 
 
@@ -270,7 +273,11 @@ class Identifier:
         # A companion's place is no surer than that of the line's own peak.
         reach = np.hypot(kinds.reach[pairs], self._element / 4)
         flux, error, continuum, reach = self._box(centre, reach)
-        light = continuum * 2 * reach / SPEED_OF_LIGHT * self._wavelength * apart
+        width = 2 * reach / SPEED_OF_LIGHT * self._wavelength * apart
+        step = self._search.continuum_step[self._rows[:, None], centre]
+        light = (continuum + step) * width
+        # Beside a break, only what lies beyond the levels of both sides is a line.
+        flux -= flux.clip(-step * width, step * width)
         error = np.hypot(error, np.where(apart < 1, ROUGH[1], ROUGH[0]) * light / 2)
         typical = ratio * np.where(ratio > 0, self._flux, self._stretch[:, owner] * continuum)
         strengths, is_tight = STRENGTHS[:, None, None], kinds.is_tight[pairs]
@@ -281,7 +288,9 @@ class Identifier:
             (_normal(flux, typical, variance) + stray) / (_normal(flux, 0, error**2) + stray)
         )
         is_clear = abs(np.log(apart)) * SPEED_OF_LIGHT > self._reach + reach
-        return pairs, gains * (is_clear & (apart > first) & (apart < last))
+        # Companions that the spectrum cannot tell apart share their pixels, which count once.
+        blended = 1 + (kinds.neighbours[pairs] < self._element[..., None]).sum(axis=2)
+        return pairs, gains / blended * (is_clear & (apart > first) & (apart < last))
 
     def _box(self, centre: Array, reach: Array) -> tuple[Array, Array, Array, Array]:
         """The flux within `reach` km/s of these pixels, or within the instrument's blur; its error;

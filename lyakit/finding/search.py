@@ -76,6 +76,7 @@ class LineSearch:
         error: (n, m) the measured noise.
         excess: (n, m) the flux above the level that a line would rise from, on any scale.
         continuum: (n, m) on the same scale.
+        continuum_step: (n, m) how far the level on either side of a pixel is from that.
     """
 
     def __init__(self, spectra: Gridded, step: float, hidden: Array) -> None:
@@ -90,6 +91,7 @@ class LineSearch:
 
         sides = continuum_of(flux, weight, step)
         self.continuum = sides.by_pixel(sides.between, flux.shape[1])
+        self.continuum_step = sides.by_pixel(sides.higher - sides.between, flux.shape[1])
         noise, factor = measure_noise(flux, self.continuum, error, step)
         in_sums = noise.scale[:, None] * np.sqrt(noise.variance_gain(2 * self._reaches[-1:] + 1))
         self._baseline, depth = baseline_of(flux, weight / factor**2, step, sides, in_sums)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lyakit
-from benchmarks import other_lines
+from benchmarks import other_lines, reionisation
 from benchmarks.common import read_rows
 from benchmarks.lines import spectrum_of
 from lyakit import LYA, NoLineError
@@ -84,3 +84,15 @@ def test_carbon_is_not_taken_for_the_trough(reference_data, file, resolution):
     samples = lyakit.fit(spectrum, geometry="damped", seed=1).posterior
     assert abs(samples["z_sys"].median() - 2.3) < 2 * samples["z_sys"].std() < 0.005
     assert samples["log_nh"].median() == pytest.approx(21.85, abs=0.15)
+
+
+@pytest.mark.parametrize("index", [29, 108])
+def test_the_sides_of_a_break_are_no_companions_of_a_rival(reference_data, index):
+    rng = np.random.default_rng((2027, index))
+    usual = reionisation.habits(rng)
+    z, flux, _ = reionisation.galaxy(rng.integers(6), usual, rng)
+    columns = reionisation.observed(
+        "prism", z, flux, usual["sharpness"], 5 * 8 ** rng.random(), rng
+    )
+    spectrum = lyakit.make_spectrum(*columns, instrument="nirspec-prism")
+    assert lyakit.measure(spectrum, z, seed=1).diagnostics["p_lya"] > 0.9
