@@ -150,6 +150,11 @@ class EmulatedGeometry(Geometry):
         scattered = self.emulator.line_yield(outflow, np.ravel(gas.tau_a))
         return np.asarray(direct + scattered * (1 if gas.cones else 1 - direct))
 
+    @property
+    def line_is_escape(self) -> bool:
+        names = "evaluate_line", "evaluate_escape", "escape_fraction"
+        return all(getattr(type(self), name) is getattr(EmulatedGeometry, name) for name in names)
+
     def derived(self, values: Values) -> Mapping[str, xr.Variable]:
         w_in = (values["sigma_in"] / KMS_PER_ANGSTROM) ** 2
         about = {"units": "Angstrom2", "long_name": "zELDA's W_in, the line's variance"}

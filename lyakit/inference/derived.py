@@ -11,7 +11,7 @@ from lyakit.finding.windows import LineWindows
 from lyakit.inference.prediction import pixels_by_group
 from lyakit.model.forward import Model
 from lyakit.model.priors import Fixed
-from lyakit.model.transmission import BASELINE_Z, LINES_AT_ONCE, transmitted
+from lyakit.model.transmission import BASELINE_Z, MODELS_AT_ONCE, LineTotals, transmitted
 from lyakit.results.constraints import MEASURED, OPEN_END, UPPER_LIMIT, inherited
 from lyakit.results.quantity import Quantity
 
@@ -41,22 +41,23 @@ def derived(
     geometry, shape = models[0].geometry, values["z"].shape
     about: dict[str, Any]
     flat, found = {name: samples.ravel() for name, samples in values.items()}, {}
-    if geometry.gives_escape_fraction:
-        about = {"long_name": "the model's own escape fraction"}
-        found["f_esc_gas"] = geometry.checked_escape(flat), about
     has_line, igm = geometry.evaluate_line(_first(flat)).any(), models[0].igm
-    share = np.ones(shape)
-    if igm and has_line:
-        share = _transmitted_fraction(lines, models, values)
+    totals = _transmitted(lines, models, values) if igm and has_line else None
+    if geometry.gives_escape_fraction:
+        # Where the line's total is that fraction, its profile need not be made again.
+        escape = (
+            totals.emitted if totals and geometry.line_is_escape else geometry.checked_escape(flat)
+        )
+        found["f_esc_gas"] = escape, {"long_name": "the model's own escape fraction"}
+    share = totals.share if totals else np.ones(shape)
+    if totals:
         found["f_igm"] = share, {"long_name": "share of the line that the IGM transmits"}
     if geometry.line_parameters and has_line:
         emitted = values[strength := geometry.line_parameters[0]]
         about = {"units": "Angstrom", "long_name": "rest-frame equivalent width"}
         found["ew"] = emitted * share, about
         if igm and len((later := igm.at_redshift(BASELINE_Z)).parameters) < len(igm.parameters):
-            share = _transmitted_fraction(
-                lines, [replace(one, igm=later) for one in models], values
-            )
+            share = _transmitted(lines, [replace(one, igm=later) for one in models], values).share
             about = {"units": "Angstrom", "long_name": "the same, if reionisation were over"}
             about |= {"strength": strength, "like_a_wing": " ".join(geometry.like_a_wing)}
             found[BASELINE_EW] = emitted * share, about
@@ -94,13 +95,13 @@ def _first(values: Values) -> Values:
     return {name: samples[:1] for name, samples in values.items()}
 
 
-def _transmitted_fraction(lines: LineWindows, models: Sequence[Model], values: Values) -> Array:
-    geometry, fraction = models[0].geometry, np.zeros_like(values["z"])
-    for rows, pixels, _ in pixels_by_group(lines, models, fraction.shape[1]):
+def _transmitted(lines: LineWindows, models: Sequence[Model], values: Values) -> LineTotals:
+    geometry, totals = models[0].geometry, np.zeros((2, *values["z"].shape))
+    for rows, pixels, _ in pixels_by_group(lines, models, totals.shape[2]):
         some = {name: x[rows].ravel() for name, x in values.items()}
-        size = LINES_AT_ONCE if rows.stop - rows.start == 1 else some["z"].size
+        size = MODELS_AT_ONCE if rows.stop - rows.start == 1 else some["z"].size
         igm = models[rows.start].igm
         assert igm
-        shares = transmitted(geometry, igm, pixels, some, size)
-        fraction[rows] = shares.reshape(-1, fraction.shape[1])
-    return fraction
+        found = transmitted(geometry, igm, pixels, some, size)
+        totals[:, rows] = np.reshape(found, (2, -1, totals.shape[2]))
+    return LineTotals(*totals)

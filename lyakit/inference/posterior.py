@@ -20,8 +20,8 @@ from lyakit.model.forward import Model
 from lyakit.model.priors import Fixed, Gaussian, Prior, values_at
 from lyakit.model.transmission import transmitted
 
-MODELS_AT_ONCE = 320
-"""Few enough that their pixels stay in the processor's cache, beside their profiles."""
+BINS_AT_ONCE, FEWEST_AT_ONCE = 200_000, 320
+"""Models are taken together until their profiles have so many bins, which fill the cache."""
 LEAST_SHARE, OUTSIDE = 0.01, -1e3
 """A line that the IGM dims by more is lost anyway; and the log of a prior beyond its bounds."""
 
@@ -79,7 +79,7 @@ class Posterior:
     def log_likelihood(self, parameters: Array | Values) -> Array:
         """Shape (n,), up to a constant of the data and their noise."""
         values = self.named(parameters)
-        each = (in_batches(one.log_likelihood, values, MODELS_AT_ONCE) for one in self._spectra)
+        each = (in_batches(one.log_likelihood, values, one.at_once) for one in self._spectra)
         return np.asarray(sum(each))
 
     def log_prob(self, parameters: Array | Values) -> Array:
@@ -102,9 +102,7 @@ class Posterior:
     def residuals(self, points: Array) -> Array:
         """Data less model with independent, unit errors, (n, pixels), for least-squares methods."""
         values = self.values(points)
-        return np.hstack(
-            [in_batches(one.residuals, values, MODELS_AT_ONCE) for one in self._spectra]
-        )
+        return np.hstack([in_batches(one.residuals, values, one.at_once) for one in self._spectra])
 
     def points(self, values: Values) -> Array:
         """The inverse of `values`, with NaN for any free parameter that is not among them."""
@@ -136,7 +134,7 @@ class Posterior:
         """
         assert self.model.igm
         prior, seen = self.priors[name], self._seen
-        share = transmitted(self.model.geometry, self.model.igm, self._pixels, values)
+        share = transmitted(self.model.geometry, self.model.igm, self._pixels, values).share
         log_seen = seen.quantile(u)
         emitted = np.exp(log_seen) / (share + LEAST_SHARE)
         log_weight = prior.log_density(emitted) + np.log(emitted) - seen.log_density(log_seen)
@@ -164,7 +162,10 @@ class _Spectrum:
         pixels = window.isel(wavelength=np.searchsorted(np.flatnonzero(line.good), first)).assign(
             lower_edge=("wavelength", edges[first]), upper_edge=("wavelength", edges[last + 1])
         )
-        self._predict = model.to_compare(line.fwhm[0] / (1 + line.z[0])).prepare(pixels)
+        compared = model.to_compare(line.fwhm[0] / (1 + line.z[0]))
+        self._predict = compared.prepare(pixels)
+        bins = max(compared.geometry.offsets.size, first.size)
+        self.at_once = max(BINS_AT_ONCE // bins, FEWEST_AT_ONCE)
         factor = cholesky(covariance_of(line, merging, model, unit, pooled), lower=True)
         whitening = solve_triangular(factor, np.eye(len(factor)), lower=True).T
         self._log_volume = np.log(factor.diagonal()).sum()

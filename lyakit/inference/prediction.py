@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import xarray as xr
 
-from lyakit._support.arrays import BATCH, Array, Values, in_batches
+from lyakit._support.arrays import Array, Values, in_batches
 from lyakit.finding.windows import LineWindows
 from lyakit.interfaces.degrader import Batch
 from lyakit.model.forward import Model
+from lyakit.model.transmission import MODELS_AT_ONCE
 from lyakit.spectra.resolution import FILLED_SLIT
 
 
@@ -38,7 +39,7 @@ class Predictor:
 
 def for_rows(function: Callable[[Values], Batch], values: Values, rows: slice) -> Array:
     some = {name: column[rows].ravel() for name, column in values.items()}
-    size = BATCH if rows.stop - rows.start == 1 else some["z"].size
+    size = MODELS_AT_ONCE if rows.stop - rows.start == 1 else some["z"].size
     return in_batches(lambda batch: function(batch).flux, some, size).reshape(
         *values["z"][rows].shape, -1
     )
@@ -69,4 +70,4 @@ def pixels_by_group(
 
 
 def _lines_at_once(lines: LineWindows, count: int) -> int:
-    return min(max(BATCH // count, 1), len(lines))
+    return min(max(MODELS_AT_ONCE // count, 1), len(lines))

@@ -115,6 +115,11 @@ class Geometry(ABC):
         names = ("evaluate_escape", "escape_fraction")
         return any(getattr(type(self), name) is not getattr(Geometry, name) for name in names)
 
+    @property
+    def line_is_escape(self) -> bool:
+        """Whether the integral of `evaluate_line` is the escape fraction."""
+        return False
+
     def checked_escape(self, values: Values) -> Array:
         """Escape fractions, by whichever of the two methods the geometry defines."""
         gas = {p.name: values[p.name] for p in self.parameters}

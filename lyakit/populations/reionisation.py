@@ -191,7 +191,8 @@ def _pool(z: float) -> _Pool:
     values = {name: x[np.argsort(values[NEUTRAL])] for name, x in values.items()}
     assert model.igm
     through, usual = (
-        values[strength] * transmitted(model.geometry, igm, xr.Dataset(attrs={"z": z}), values)
+        values[strength]
+        * transmitted(model.geometry, igm, xr.Dataset(attrs={"z": z}), values).share
         for igm in (model.igm, model.igm.at_redshift(BASELINE_Z))
     )
     log_prior = log_density_in_log(priors[strength], values[strength])

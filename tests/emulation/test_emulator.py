@@ -160,3 +160,11 @@ def test_the_wider_bins_of_a_fit_give_the_same_pixels(name, z, fwhm, truth):
     assert quick.geometry.offsets.size < 0.6 * model.geometry.offsets.size
     fine, coarse = (m.prepare(pixels)(values | {"z": np.full(200, z)}).flux for m in (model, quick))
     assert np.percentile(abs(coarse - fine).max(axis=1) / fine.max(axis=1), 90) < 0.02
+
+
+@pytest.mark.parametrize("name", ["thin-shell", "bicone-side"])
+def test_a_fit_behind_the_igm_gives_the_geometrys_own_escape_fraction(name, truth):
+    spectrum = lyakit.mock(name, fwhm=2.5, snr=10, seed=1, **truth | {"z": 3.5})
+    found = lyakit.fit(spectrum, 3.5, geometry=name, seed=1, effective_samples=50).posterior
+    own = lyakit.load_geometry(name).escape_fraction(**{n: found[n] for n in truth if n != "z"})
+    np.testing.assert_allclose(found["f_esc_gas"], own, rtol=1e-3)
