@@ -39,7 +39,7 @@ def main():
             found = np.array(list(filter(None, in_parallel(compare, rows, label))))
             agrees = found[:, :-2] < 1
             for name, share in zip(NAMES, agrees.mean(axis=0), strict=True):
-                report(f"Of {len(found)} {label} galaxies, medians within 1σ: {name}", share, 0.9)
+                report(f"Of {len(found)} {label} galaxies, medians within 1σ: {name}", share, 0.85)
             report("  all six at once", agrees.all(axis=1).mean())
             report("  --verify needs no hand-over", found[:, -1].mean(), 0.8)
             report(

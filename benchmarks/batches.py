@@ -59,7 +59,7 @@ def many_mocks(report, folder, count, z):
         line = command(path, output := folder / f"many{size}", "--method", "npe", "--workers", 2)
         runs.append(measured(line, allowed=(0, 1)))
     small, large = runs
-    report(f"{count:,} spectra by npe: seconds on two cores", large.seconds, None, 7.5e-4 * count)
+    report(f"{count:,} spectra by npe: seconds on two cores", large.seconds, None, 3e-4 * count)
     report("  the largest process, MB", large.megabytes, at_most=1000)
     report("  time over that of a tenth as many", large.seconds / small.seconds, at_most=12)
     report("  memory over that of a tenth as many", large.megabytes / small.megabytes, None, 1.5)
@@ -93,7 +93,7 @@ def cpu_time(report, folder, count, z):
     for method in ("npe", "gm"):  # What is loaded once is no cost of a spectrum.
         timed_batch(few, folder / f"few-{method}", method)
     total, pipeline, _ = timed_batch(path, folder / "npe", "npe")
-    report(f"{count:,} spectra by npe: CPU ms for each", 1e3 * total / count, at_most=1.5)
+    report(f"{count:,} spectra by npe: CPU ms for each", 1e3 * total / count, at_most=0.5)
     rest = 1e3 * (total - pipeline) / count
     report("  of which reading, the journal and writing", rest, at_most=0.15)
     total, _, writing = timed_batch(path, folder / "gm", "gm")

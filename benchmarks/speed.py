@@ -108,8 +108,8 @@ def main():
         if peer:
             theirs = np.median(peer)
             report("zELDA's 1000 perturbations: median CPU ms", 1e3 * theirs)
-            report("  a whole mcmc fit over that", np.median(whole["mcmc"]) / theirs, at_most=1)
-            report("  the same with the IGM", np.median(behind_igm) / theirs, at_most=2.5)
+            report("  a whole mcmc fit over that", np.median(whole["mcmc"]) / theirs, at_most=0.5)
+            report("  the same with the IGM", np.median(behind_igm) / theirs, at_most=1.2)
             report("  that over a whole mc-dnn fit", theirs / np.median(whole["mc-dnn"]))
             report("  that over mc-dnn's samples", theirs / np.median(sampling["mc-dnn"]), 8)
             report("  that over npe's samples", theirs / np.median(sampling["npe"]), 200)
