@@ -31,6 +31,7 @@ FEWEST_ROUNDS = 5
 DEFENSIVE_SHARE = 0.15
 TRUNCATION = 0.3
 """No weight exceeds the total over n to this power (after Ionides 2008)."""
+AS_GOOD = 0.99
 
 
 class Weighted(NamedTuple):
@@ -127,14 +128,18 @@ class Pool:
         return max(self._informed, 6) / 5
 
     def posterior(self) -> Weighted:
-        """The latest rounds, as many as are worth most together."""
+        """The fewest of the latest rounds that are worth about as much as any number of them.
+
+        An early round that missed the posterior would add no worth, and would dilute the evidence.
+        """
         log_ratios, choices = self._prior + self._likelihood - self._own, []
         for count in np.cumsum(self._rounds[::-1]).tolist():
             log_weights = log_ratios[-count:] - np.log(count)
             most = log_weights.max()
             ceiling = most + np.log(np.exp(log_weights - most).sum()) - TRUNCATION * np.log(count)
             choices.append(Weighted(self.points[-count:], np.minimum(log_weights, ceiling)))
-        return max(choices, key=lambda choice: choice.effective)
+        worth = np.array([choice.effective for choice in choices])
+        return choices[int(np.argmax(worth >= AS_GOOD * worth.max()))]
 
     def warm_mixture(self) -> Mixture:
         """A mixture fitted at the lowest temperature that the draws can describe."""
