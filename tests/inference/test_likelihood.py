@@ -125,7 +125,8 @@ def test_the_posterior_weighs_correlated_noise_and_misfit(truth, misfit):
     total += np.outer(size, size) * (1 + distance) * np.exp(-distance)
     total += np.diag((size[0] / 3) ** 2 * 20 / line.step[0])
 
-    predict = lyakit.Model.assemble("thin-shell", 0.3).prepare(line.to_dataset())
+    compared = lyakit.Model.assemble("thin-shell", 0.3, misfit=misfit).to_compare(0.8 / 1.3)
+    predict = compared.prepare(line.to_dataset())
 
     def brute_force(z, log_nh):
         values = truth | {"z": z, "log_nh": log_nh}

@@ -48,7 +48,9 @@ def test_a_result_is_like_that_of_mcmc(method, spectrum, result, tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_units_and_bad_pixels_do_not_matter(method, spectrum):
-    clean = lyakit.fit(spectrum, 0.3, method=method, seed=1)
+    # It is remade so as not to count as a mock, whose gas is not calibrated.
+    columns = (spectrum[name] for name in ("wavelength", "flux", "error"))
+    clean = lyakit.fit(lyakit.make_spectrum(*columns, fwhm=0.2), 0.3, method=method, seed=1)
     flux = 1e-17 * spectrum["flux"].values
     flux[::23], flux[flux.size // 2 - 60] = np.nan, 1e-17 * 1e4
     spoilt = lyakit.make_spectrum(spectrum["wavelength"], flux, 1e-17 * spectrum["error"], fwhm=0.2)
