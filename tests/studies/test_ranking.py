@@ -29,6 +29,13 @@ def test_the_evidence_matches_an_integral_on_a_grid(spectrum, truth):
     )
 
 
+def test_the_evidence_does_not_depend_on_the_seed(spectrum, truth):
+    # With few parameters the prior's own round can be worth a little, and must not dilute it.
+    fixed = {name: truth[name] for name in ("z", "tau_a", "sigma_in")}
+    fits = [lyakit.fit(spectrum, priors=fixed, seed=seed) for seed in range(1, 16)]
+    assert np.ptp([fit.diagnostics["log_evidence"] for fit in fits]) < 0.15
+
+
 def test_the_true_geometry_and_flow_come_first(cli):
     gas = "v_exp=-250 log_nh=20.3 tau_a=0.05 ew_in=60 sigma_in=90"
     cli(f"mock galactic-wind {gas} --z 0.3 --fwhm 0.3 --snr 50 --seed 1 -o m.nc")
