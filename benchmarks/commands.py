@@ -31,7 +31,7 @@ COMMANDS = {
     "batch": (f"{BATCH} -o batch", 3),
     "plots": (f"{BATCH} -o plots --plots", 10),
     "batch-many": (f"batch many.nc -o many --method npe -z {Z} --seed 1 --workers 1", 5),
-    "population": ("population many --parameter log_nh", 4),
+    "population": ("population many --parameter log_nh", 0.6 * MANY),  # It fits each again.
 }
 """By name, the arguments and the most CPU seconds that they may take."""
 
