@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from lyakit._support.arrays import Array, Values, even_shares, groups_of, median
+from lyakit._support.arrays import (
+    Array,
+    Values,
+    even_shares,
+    groups_of,
+    median,
+    pick,
+    sorted_quantiles,
+)
 from lyakit._support.constants import LYA
 from lyakit._support.weights import resample_evenly
 from lyakit.finding.windows import LineWindows
@@ -139,23 +147,33 @@ def gas_at(
 ) -> Values:
     """The samples, (n, k), with each galaxy's gas as it is when the model's z is that of `z_sys`.
 
-    The gas and z can stand in for each other, so it slides along its own regression on z.
+    The gas and z can stand in for each other, so it slides along its own trend with z. The trend
+    comes from ranks and 68% intervals, since a few samples in a far mode would sway least squares.
     """
-    z = values["z"] - values["z"].mean(axis=1, keepdims=True)
-    spread = np.maximum(z.std(axis=1), 1e-12)
-    pull = np.clip((z_sys.mean(axis=1) - values["z"].mean(axis=1)) / spread, -MOST_PULL, MOST_PULL)
+    by_z = np.argsort(values["z"])
+    middle, spread = _middle_and_spread(pick(values["z"], by_z))
+    pull = np.clip((median(z_sys) - middle) / np.maximum(spread, 1e-12), -MOST_PULL, MOST_PULL)
+    rank = np.arange(by_z.shape[1]) - (by_z.shape[1] - 1) / 2
     moved = dict(values)
     for parameter in model.geometry.parameters:
         x = values[parameter.name]
         is_scale = parameter.log or isinstance(parameter.default_prior, EitherSign)
-        scaled = np.log(np.maximum(abs(x), 1e-30)) if is_scale else x
-        step = (np.einsum("nk,nk->n", z, scaled) / z.shape[1] / spread * pull)[:, None]
+        scaled = pick(np.log(np.maximum(abs(x), 1e-30)) if is_scale else x, by_z)
+        order = np.argsort(scaled)
+        spearman = order @ rank / max(rank @ rank, 1e-12)
+        step = (spearman * _middle_and_spread(pick(scaled, order))[1] * pull)[:, None]
         slid = x * np.exp(step) if is_scale else x + step
         low, high = np.array(
             [(own[parameter.name].low, own[parameter.name].high) for own in priors]
         ).T[..., None]
         moved[parameter.name] = np.where((slid >= low) & (slid <= high), slid, x)
     return moved
+
+
+def _middle_and_spread(ordered: Array) -> tuple[Array, Array]:
+    """The median of each sorted row, and half its 68% interval."""
+    below, middle, above = sorted_quantiles(ordered, [0.16, 0.5, 0.84]).T
+    return middle, (above - below) / 2
 
 
 def _caveat(geometry: Geometry, method: str) -> list[Remark]:

@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import lyakit
 from lyakit import LYA, SPEED_OF_LIGHT
+from lyakit.inference.systemic import gas_at
 from lyakit.studies.methods import Entrant
 
 Z = 3.0
@@ -43,7 +44,7 @@ def kms(samples):
 
 @pytest.mark.parametrize("method", ["mcmc", "npe"])
 def test_the_lines_give_the_redshift_and_the_gas_follows(method):
-    spectrum = galaxy(v_red=480)
+    spectrum = galaxy(v_red=350)
     with_lines, alone = (
         lyakit.fit(spectrum, Z, method=method, other_lines=x, seed=1) for x in (True, False)
     )
@@ -51,10 +52,17 @@ def test_the_lines_give_the_redshift_and_the_gas_follows(method):
     assert abs(middle) < 25 < high - low < 80
     assert kms(alone.posterior["z_sys"])[1] > 100
     assert with_lines.posterior["z_sys"].attrs["constraint"] == "measured"
-    assert with_lines.posterior["log_nh"].median() > alone.posterior["log_nh"].median()
+    assert with_lines.posterior["log_nh"].median() > alone.posterior["log_nh"].median() + 0.5
     assert {"C III]", "O III]"} <= {line["name"] for line in with_lines.diagnostics["lines"]}
     assert any("z_sys is from these lines" in note for note in with_lines.notes)
     assert "lines" not in alone.diagnostics
+
+
+def test_a_network_claims_no_gas_at_a_redshift_that_the_line_disfavours():
+    result = lyakit.fit(galaxy(v_red=600, lya=LYA_FLUX / 3), Z, method="npe", seed=1)
+    assert abs(kms(result.posterior["z_sys"])[1]) < 25
+    assert "poor_fit" in result.flags
+    assert result.posterior["log_nh"].attrs["constraint"] == "prior"
 
 
 def test_a_spectrum_that_misses_lyman_alpha_gives_the_redshift_and_the_escape(tmp_path):
@@ -91,9 +99,11 @@ def test_the_lines_of_another_galaxy_are_not_used():
     assert "lines" not in result.diagnostics
 
 
-def test_the_gas_of_a_real_galaxy_follows_its_calibrated_redshift(reference_data, shell):
+@pytest.mark.parametrize("name", ["GP1339+1516", "GALEX1000+0157"])
+def test_the_gas_of_a_real_galaxy_follows_its_calibrated_redshift(reference_data, shell, name):
+    """The calibration moves the redshifts of these by over 60 km/s."""
     rows = pd.read_csv(reference_data / "lasd/catalogue.csv", index_col="name")
-    row, uncalibrated = rows.loc["SDSSJ0926+4427"], copy(shell)
+    row, uncalibrated = rows.loc[name], copy(shell)
     spectrum = lyakit.read_spectrum(reference_data / "lasd" / row["file"], resolution=17_000)
     uncalibrated.calibration = None
     free, raw, known = (
@@ -103,6 +113,23 @@ def test_the_gas_of_a_real_galaxy_follows_its_calibrated_redshift(reference_data
         for more in ({}, {"geometry": uncalibrated}, {"priors": {"z": row["z_true"]}})
     )
     assert abs(free - known) < abs(raw - known) / 2
+
+
+def test_a_few_samples_in_a_far_mode_do_not_move_the_gas():
+    """log N falls by 0.1 for each 10 km/s of z, and nothing else depends on z."""
+    rng, model = np.random.default_rng(1), lyakit.Model.assemble("thin-shell", 0.3)
+    priors = [{p.name: p.default_prior for p in model.parameters}]
+    speed = rng.normal(0, 10, (1, 2000))
+    values = {
+        name: usual * rng.lognormal(0, 0.05, speed.shape)
+        for name, usual in {"v_exp": 75, "tau_a": 0.1, "ew_in": 30, "sigma_in": 300}.items()
+    }
+    values["log_nh"] = 19 - speed / 100
+    speed[:, :40], values["sigma_in"][:, :40] = -150, 40
+    values["z"] = 0.3 + 1.3 * speed / SPEED_OF_LIGHT
+    moved = gas_at(np.full(speed.shape, 0.3 - 1.3 * 15 / SPEED_OF_LIGHT), values, model, priors)
+    assert np.median(moved["log_nh"]) == pytest.approx(19.15, abs=0.02)
+    assert np.median(moved["sigma_in"]) == pytest.approx(300, rel=0.02)
 
 
 def test_the_users_own_values_come_first():
