@@ -50,9 +50,8 @@ class Estimate(NamedTuple):
     @classmethod
     def of_samples(cls, samples: Array) -> "Estimate":
         """Too few samples lie in the tails, so those follow from the 68% interval."""
-        below, middle, above = np.quantile(samples, [0.16, 0.5, 0.84]).tolist()
-        reach = TENSION * (above - below) / 2
-        return cls(middle - reach, middle, middle + reach)
+        middle, spread = map(float, _middle_and_spread(np.sort(samples)))
+        return cls(middle - TENSION * spread, middle, middle + TENSION * spread)
 
 
 def flag_tension(remarks: list[Remark], supplied: Prior, **others: Estimate) -> bool:
