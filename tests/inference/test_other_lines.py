@@ -42,9 +42,9 @@ def kms(samples):
     return SPEED_OF_LIGHT * (np.percentile(samples, [16, 50, 84]) - Z) / (1 + Z)
 
 
-@pytest.mark.parametrize("method", ["mcmc", "npe"])
-def test_the_lines_give_the_redshift_and_the_gas_follows(method):
-    spectrum = galaxy(v_red=350)
+@pytest.mark.parametrize(("method", "v_red"), [("mcmc", 350), ("mcmc", 480), ("npe", 350)])
+def test_the_lines_give_the_redshift_and_the_gas_follows(method, v_red):
+    spectrum = galaxy(v_red=v_red)
     with_lines, alone = (
         lyakit.fit(spectrum, Z, method=method, other_lines=x, seed=1) for x in (True, False)
     )
